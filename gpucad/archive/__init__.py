@@ -1,0 +1,1 @@
+"""Finding cases and reading their scans and masks."""

@@ -1,0 +1,1 @@
+"""Running an archive through workers, with a journal."""

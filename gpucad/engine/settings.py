@@ -1,0 +1,40 @@
+"""What a run measures, and where it runs. Only the first can change a result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gpucad.words import BackendName, Recipe, Region
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything besides a case's files and box that its features depend on."""
+
+    recipe: Recipe
+    region: Region
+    axis: int = 0
+
+
+@dataclass(frozen=True)
+class Execution:
+    """The hardware a run uses.
+
+    Attributes
+    ----------
+    workers
+        Cores or GPUs of this machine; None means all.
+    scheduler
+        An existing cluster, as an address or a client.
+    progress
+        Whether to show progress on stderr.
+    """
+
+    backend: BackendName = "auto"
+    workers: int | None = None
+    scheduler: str | Client | None = None
+    progress: bool = True

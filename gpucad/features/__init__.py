@@ -1,0 +1,1 @@
+"""Feature values from the backends' sums."""
