@@ -1,0 +1,1 @@
+"""Outlining a lesion: the pipeline's steps, parameters and prompts."""

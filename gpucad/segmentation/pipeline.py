@@ -1,0 +1,86 @@
+"""The order of the steps, from a batch of windows to their masks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gpucad.arrays import Array
+from gpucad.errors import CaseError
+from gpucad.segmentation import steps
+from gpucad.segmentation.cleanup import solid_lesion
+from gpucad.segmentation.parameters import Parameters
+from gpucad.segmentation.windows import Grid, Window, cell_scales, layout, sample
+
+if TYPE_CHECKING:
+    from gpucad.backend import Backend
+
+# A lesion typically reaches this far from its box's centre, in half-boxes.
+TYPICAL_REACH = 0.72
+
+
+class Views(NamedTuple):
+    """A batch of windows after each of the steps that precede the level set."""
+
+    grey: Array
+    sticks: Array
+    blend: Array
+
+
+def trace(
+    windows: Sequence[Window], parameters: Parameters, backend: Backend
+) -> list[Array | CaseError]:
+    """Outline images, or volumes, all at once. Each mask is shaped like its box."""
+    xp = backend.xp
+    grid = Grid.of(parameters, windows[0].is_volume)
+    scales = cell_scales(windows)
+    grids = sample(windows, grid, backend)
+    evidence = _evidence(view(grids, grid, scales, parameters, backend), grid, parameters, backend)
+    phi = steps.level_set(-evidence, evidence.clip(-1, 1), scales, parameters, backend)
+    inside = phi < 0
+    lesion = solid_lesion(inside, backend)
+    phi = xp.where(lesion == inside, phi, xp.where(lesion, np.float32(-1), np.float32(1)))
+
+    boxes = layout(np.array([window.shape for window in windows]))
+    masks = backend.paint(phi, grid.margins, boxes)
+    if isinstance(windows[0].pixels, np.ndarray):
+        masks = backend.to_host(masks)
+    boxed = grids[(slice(None), *grid.box)].reshape(len(windows), -1)
+    flat = backend.to_host(boxed.min(axis=1) == boxed.max(axis=1))
+    return [
+        _checked(masks[start : start + d * h * w].reshape(d, h, w), is_flat)
+        for (start, d, h, w), is_flat in zip(boxes.tolist(), flat, strict=True)
+    ]
+
+
+def view(
+    grids: Array, grid: Grid, scales: Array, parameters: Parameters, backend: Backend
+) -> Views:
+    """Standardise, diffuse, filter with sticks, then threshold and blend."""
+    grey = steps.standardise(grids, grid, backend)
+    sticks = steps.sticks(steps.diffuse(grey, scales, parameters, backend), parameters, backend)
+    return Views(grey, sticks, steps.blend(sticks, grid, parameters, backend))
+
+
+def _evidence(views: Views, grid: Grid, parameters: Parameters, backend: Backend) -> Array:
+    """How much each cell looks like lesion: positive inside, and −1 beyond the box."""
+    xp = backend.xp
+    z, y, x = grid.offsets()
+    pull = 4 * parameters.box_weight * (TYPICAL_REACH - np.sqrt(z * z + y * y + x * x))
+    total = np.float32(parameters.blend_weight) * views.blend
+    total += backend.to_device(pull.astype(np.float32))
+    box = (slice(None), *grid.box)
+    evidence = xp.full(total.shape, -1, np.float32)
+    # Multiples of 2⁻¹⁰, so that no product in the level set can go subnormal.
+    evidence[box] = xp.rint(total[box] * np.float32(1024)) / np.float32(1024)
+    return evidence
+
+
+def _checked(mask: Array, is_flat: bool) -> Array | CaseError:
+    if is_flat:
+        return CaseError("flat region", "the box holds a single grey level")
+    if not mask.any():
+        return CaseError("contour vanished", "nothing in the box stands out as a lesion")
+    return mask

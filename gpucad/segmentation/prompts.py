@@ -1,0 +1,51 @@
+"""Boxes: from a mask, and into windows."""
+
+import numpy as np
+
+from gpucad.archive.cases import Box
+from gpucad.archive.scans import Scan
+from gpucad.arrays import Array
+from gpucad.errors import CaseError
+from gpucad.segmentation.windows import Window
+
+LOOSENESS = 0.15
+SMALLEST_SIDE = 4
+
+
+def box_around(mask: Array, is_cine: bool = False) -> Box:
+    """Return a mask's bounds, loosened by 15% a side. Frames in time are not loosened."""
+    plane = mask.any(axis=0)
+    if not plane.any():
+        raise CaseError("empty mask", "there is no lesion to put a box around")
+    x0, x1 = _bounds(plane.any(axis=0), LOOSENESS)
+    y0, y1 = _bounds(plane.any(axis=1), LOOSENESS)
+    return Box(x0, y0, x1, y1, *_bounds(mask.any(axis=(1, 2)), 0 if is_cine else LOOSENESS))
+
+
+def windows_of(scan: Scan, box: Box) -> list[Window]:
+    """Cut a box to its scan: one window, or one for each frame of a cine loop."""
+    slices, rows, cols = scan.pixels.shape
+    x = _within("x", box.x0, box.x1, cols, SMALLEST_SIDE)
+    y = _within("y", box.y0, box.y1, rows, SMALLEST_SIDE)
+    z = _within("z", box.z0 or 0, slices if box.z1 is None else box.z1, slices, 1)
+    parts = [slice(k, k + 1) for k in range(z.start, z.stop)] if scan.is_cine else [z]
+    return [Window(scan.pixels, (part, y, x), scan.spacing) for part in parts]
+
+
+def _bounds(occupied: Array, looseness: float) -> tuple[int, int]:
+    positions = np.flatnonzero(occupied)
+    start, stop = int(positions[0]), int(positions[-1]) + 1
+    slack = round(looseness * (stop - start))
+    return max(start - slack, 0), min(stop + slack, len(occupied))
+
+
+def _within(axis: str, start: int, stop: int, size: int, smallest: int) -> slice:
+    given = f"{axis} runs from {start} to {stop}"
+    if stop <= start:
+        raise CaseError("empty box", f"{given}, but {axis}1 must exceed {axis}0")
+    if stop <= 0 or start >= size:
+        raise CaseError("box outside the image", f"{given}, and the image from 0 to {size}")
+    start, stop = max(start, 0), min(stop, size)
+    if stop - start < smallest:
+        raise CaseError("box too small", f"{given}, which covers under {smallest} pixels")
+    return slice(start, stop)

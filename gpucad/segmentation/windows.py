@@ -1,0 +1,121 @@
+"""Windows: the pixels around a box, and their place on the working grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucad.archive.scans import Spacing
+from gpucad.arrays import Array, Integers
+from gpucad.segmentation.parameters import Parameters
+
+if TYPE_CHECKING:
+    from gpucad.backend import Backend
+
+# The resampling kernels take positions in 1/256 pixel.
+SUBPIXELS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """A box inside a scan's pixels, as ranges of slices, rows and columns."""
+
+    pixels: Array
+    box: tuple[slice, slice, slice]
+    spacing: Spacing
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        z, y, x = self.box
+        return z.stop - z.start, y.stop - y.start, x.stop - x.start
+
+    @property
+    def is_volume(self) -> bool:
+        return self.shape[0] > 1
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A working grid: a box is stretched over all of it but ``margins`` cells a side."""
+
+    shape: tuple[int, int, int]
+    margins: tuple[int, int, int]
+
+    @classmethod
+    def of(cls, parameters: Parameters, is_volume: bool) -> Grid:
+        cells, margin = parameters.cells, parameters.margin
+        slices, beyond = (cells, margin) if is_volume else (1, 0)
+        return cls((slices, cells, cells), (beyond, margin, margin))
+
+    @property
+    def box(self) -> tuple[slice, ...]:
+        """The cells that the box covers."""
+        return tuple(slice(m, n - m) for n, m in zip(self.shape, self.margins, strict=True))
+
+    def offsets(self) -> tuple[NDArray[np.float64], ...]:
+        """Each cell's z, y and x from the box's centre, in half-boxes. They broadcast together."""
+        sides = zip(self.shape, self.margins, strict=True)
+        return np.ix_(*((2 * np.arange(n) + 1 - n) / (n - 2 * m) for n, m in sides))
+
+
+def sample(windows: Sequence[Window], grid: Grid, backend: Backend) -> Array:
+    """Resample windows onto the grid: uint8 (windows, slices, rows, cols), on the device.
+
+    A cell is the mean of the pixels that it covers, or their linear interpolation where cells are
+    smaller than pixels. Beyond the frame, edge pixels repeat.
+    """
+    starts = np.array([[side.start for side in window.box] for window in windows])
+    extents = np.array([window.shape for window in windows])
+    frames = np.array([window.pixels.shape for window in windows])
+    axes = [
+        _spans(starts[:, a, None], extents[:, a, None], frames[:, a, None], cells, margin)
+        for a, (cells, margin) in enumerate(zip(grid.shape, grid.margins, strict=True))
+    ]
+    first = np.stack([spans[:, 0, 0] for spans in axes], axis=1) // SUBPIXELS
+    stop = -(-np.stack([spans[:, -1, 1] for spans in axes], axis=1) // SUBPIXELS)
+    within_crop = [spans - first[:, a, None, None] * SUBPIXELS for a, spans in enumerate(axes)]
+    crops = [
+        window.pixels[tuple(map(slice, low, high))].ravel()
+        for window, low, high in zip(windows, first.tolist(), stop.tolist(), strict=True)
+    ]
+    return backend.resample(
+        backend.to_device(np.concatenate(crops)),
+        layout(stop - first),
+        np.concatenate(within_crop, axis=1, dtype=np.int32),
+        grid.shape,
+    )
+
+
+def layout(shapes: Integers) -> Integers:
+    """Say where blocks of these shapes lie once flattened and joined: rows of (start, *shape)."""
+    sizes = shapes.prod(axis=1)
+    return np.column_stack([sizes.cumsum() - sizes, shapes])
+
+
+def cell_scales(windows: Sequence[Window]) -> NDArray[np.float32]:
+    """Return the reciprocal of each window's cell size along z, y and x, the finest being 1.
+
+    An image's cells count as square, so that a long lesion is treated as a round one is. A volume
+    keeps its true proportions, or its proportions in voxels if any spacing is unknown.
+    """
+    if not windows[0].is_volume:
+        return np.ones((len(windows), 3), np.float32)
+    spacings = np.array([window.spacing for window in windows], np.float64)
+    spacings[np.isnan(spacings).any(axis=1)] = 1
+    sizes = spacings * [window.shape for window in windows]
+    # At least 1/64, which keeps products of scales far from subnormal.
+    return np.maximum(sizes.min(axis=1, keepdims=True) / sizes, 1 / 64).astype(np.float32)
+
+
+def _spans(start: Integers, extent: Integers, frame: Integers, cells: int, margin: int) -> Integers:
+    """The range that each cell averages along one axis: (windows, cells, 2)."""
+    edges = (np.arange(cells + 1) - margin) * extent * SUBPIXELS // (cells - 2 * margin)
+    edges += start * SUBPIXELS
+    widths = np.maximum(np.diff(edges), SUBPIXELS)
+    low = (edges[:, :-1] + edges[:, 1:] - widths) // 2
+    end = frame * SUBPIXELS
+    return np.stack([low.clip(0, end - SUBPIXELS), (low + widths).clip(SUBPIXELS, end)], axis=-1)
