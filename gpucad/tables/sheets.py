@@ -1,0 +1,174 @@
+"""Reading a table as a spreadsheet saved it. Every cell is text."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from gpucad.errors import InputError
+from gpucad.tables.formulas import unguard_cell
+
+# For each column that has a meaning, the headings it may go by, best first.
+Headings: TypeAlias = Mapping[str, Sequence[str]]
+# One grid of cells that a file could mean.
+_Reading: TypeAlias = Callable[[], Iterable[Sequence[object]]]
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+SHEET_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
+
+_MAX_TITLE_ROWS = 50
+
+
+class Row(NamedTuple):
+    """A row's cells by column, and its number as a spreadsheet shows it."""
+
+    number: int
+    cells: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table's filled rows. Columns that were asked for go by the name they were asked for."""
+
+    path: Path
+    columns: tuple[str, ...]
+    rows: list[Row]
+
+    def fault(self, row: Row, text: str) -> InputError:
+        """Make the error that points the user at a row."""
+        return InputError(f"{self.path}, row {row.number}: {text}")
+
+
+def read_sheet(path: Path, headings: Headings, required: str) -> Sheet:
+    """Read a CSV, TSV, workbook or Parquet table.
+
+    The header is the early row that holds the most known headings, whatever their case, spaces or
+    underscores. That also settles which separator a text file uses, and which sheet of a workbook
+    is meant. Padding and empty rows are dropped.
+
+    Parameters
+    ----------
+    required
+        The column without which the table is of no use.
+    """
+    best: tuple[int, int, _Reading] | None = None
+    for reading in _readings(path):
+        # Split at the wrong separator, sound text can seem to have an unclosed quote.
+        with suppress(csv.Error):
+            for number, cells in islice(_numbered(reading), _MAX_TITLE_ROWS):
+                known = _known_columns(cells, headings)
+                if required in known and (best is None or len(known) > best[0]):
+                    best = len(known), number, reading
+    if best is None:
+        raise InputError(f"{path} has no column headed {required!r}")
+    try:
+        rows = islice(_numbered(best[2]), best[1] - 1, None)
+        return _sheet(path, next(rows)[1], rows, headings)
+    except csv.Error as error:
+        raise InputError(f"cannot read {path}: {error}; look for a stray quote") from error
+
+
+def _numbered(reading: _Reading) -> Iterator[tuple[int, list[str]]]:
+    return enumerate(([_text(cell) for cell in row] for row in reading()), start=1)
+
+
+def _sheet(
+    path: Path, header: list[str], body: Iterable[tuple[int, list[str]]], headings: Headings
+) -> Sheet:
+    names = list(header)
+    for name, position in _known_columns(header, headings).items():
+        if sum(_fold(cell) == _fold(header[position]) for cell in header) > 1:
+            raise InputError(f"{path} has several columns headed {header[position]!r}")
+        names[position] = name
+    seen: Counter[str] = Counter()
+    columns = {}
+    for position, name in enumerate(names):
+        if name:
+            seen[name] += 1
+            columns[name if seen[name] == 1 else f"{name}.{seen[name] - 1}"] = position
+
+    sheet = Sheet(path, tuple(columns), [])
+    for number, cells in body:
+        if not any(cells) or cells == header:
+            continue
+        cells += [""] * (len(header) - len(cells))
+        row = Row(number, {name: cells[position] for name, position in columns.items()})
+        if any(cells[len(header) :]):
+            raise sheet.fault(row, "more cells than headings; quote text that holds a separator")
+        sheet.rows.append(row)
+    return sheet
+
+
+def _known_columns(header: list[str], headings: Headings) -> dict[str, int]:
+    positions = {_fold(cell): position for position, cell in enumerate(header)}
+    return {
+        name: positions[found[0]]
+        for name, spellings in headings.items()
+        if (found := [key for key in map(_fold, spellings) if key in positions])
+    }
+
+
+def _fold(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading).casefold()
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
+    if cell is None or cell != cell:
+        return ""
+    # A workbook stores the id 15 as the float 15.0.
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _readings(path: Path) -> list[_Reading]:
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        return [partial(iter, _parquet_grid(path))]
+    if suffix in WORKBOOK_SUFFIXES:
+        return [partial(iter, grid) for grid in _workbook_grids(path)]
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8' or xlsx") from error
+    return [partial(_text_grid, text, separator) for separator in ",;\t|"]
+
+
+def _text_grid(text: str, separator: str) -> Iterator[list[str]]:
+    row: list[str] = []
+    for row in csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True):
+        yield [unguard_cell(cell) for cell in row]
+    if row:  # The blank line added above was swallowed.
+        raise csv.Error("the file ends inside a quoted cell")
+
+
+def _parquet_grid(path: Path) -> list[Sequence[object]]:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    try:
+        with path.open("rb") as file:
+            table = parquet.ParquetFile(file).read()
+    except pa.ArrowException as error:
+        raise InputError(f"cannot read {path} as Parquet: {error}") from error
+    return [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
+
+
+def _workbook_grids(path: Path) -> list[Sequence[Sequence[object]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        sheets = map(book.get_sheet_by_name, book.sheet_names)
+        return [sheet.to_python(skip_empty_area=False) for sheet in sheets]
+    except CalamineError as error:
+        raise InputError(f"cannot read {path} as a workbook: {error}") from error
