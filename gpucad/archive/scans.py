@@ -35,6 +35,8 @@ class Scan:
         4×4, from (col, row, slice, 1) to LPS millimetres. None if the file has no geometry.
     patient
         A pseudonym of the patient that the header names, if it names one.
+    volumes
+        How many volumes of a 4D file follow each other along the slices.
     """
 
     pixels: Array
@@ -45,3 +47,4 @@ class Scan:
     overlay_share: float = 0.0
     affine: Floats | None = None
     patient: str | None = None
+    volumes: int = 1

@@ -1,0 +1,13 @@
+"""BMP files."""
+
+from pathlib import Path
+
+from PIL.BmpImagePlugin import BmpImageFile
+
+from gpucad.archive.formats.pictures import open_picture
+from gpucad.archive.stored import Stored
+
+
+def open_file(path: Path) -> Stored:
+    """Read a BMP file's header."""
+    return open_picture(path, BmpImageFile)

@@ -1,0 +1,86 @@
+"""From a listed case to its pixels and prompts."""
+
+from contextlib import suppress
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from gpucad.archive.axes import axis_order, turn, turn_box, turn_scan
+from gpucad.archive.cases import Case, LoadedCase
+from gpucad.archive.masks import drawing_of
+from gpucad.archive.placement import place
+from gpucad.archive.read import decode, open_scan
+from gpucad.archive.stored import MAX_VOXELS, Stored, reading
+from gpucad.arrays import Mask
+from gpucad.errors import CaseError
+
+MAX_LESIONS = 255
+
+
+def load_case(case: Case, axis: int = 0, with_mask: bool = True) -> list[LoadedCase]:
+    """Read a case's scan and mask, sliced along ``axis``.
+
+    Returns
+    -------
+    list of LoadedCase
+        One for each label of a label map, with the id ``{id}#{label}``; they share one scan.
+        Any other case gives one, with its own id. A blank mask file gives an empty mask.
+
+    Raises
+    ------
+    CaseError
+        If a file cannot be read, or the mask does not fit the scan.
+    """
+    with reading(case.image):
+        stored = open_scan(case.image, case.series)
+        scan = decode(stored)
+        order = axis_order(scan, axis)
+        scan = turn_scan(scan, axis)
+    box = None if case.box is None else turn_box(case.box, stored.shape[0], order)
+    if case.mask is None or not with_mask:
+        return [LoadedCase(case.id, scan, box=box)]
+    with reading(case.mask):
+        lesions = _lesions(open_scan(case.mask), stored)
+        return [
+            LoadedCase(f"{case.id}#{name}" if name else case.id, scan, turn(mask, order), box)
+            for name, mask in lesions.items()
+        ]
+
+
+def case_files(case: Case) -> list[Path]:
+    """List every file whose bytes decide what `load_case` returns. Never raises."""
+    files = list(case.series) or _files_of(case.image)
+    return files + _files_of(case.mask) if case.mask else files
+
+
+def estimate_voxels(case: Case) -> int:
+    """Count a case's voxels from one header. A case that cannot be read counts as 1."""
+    with suppress(CaseError), reading(case.image):
+        return prod(open_scan(case.image).shape) * max(len(case.series), 1)
+    return 1
+
+
+def _files_of(path: Path) -> list[Path]:
+    with suppress(CaseError), reading(path):
+        data_files = open_scan(path).data_files
+        return [*data_files] if path.is_dir() else [path, *data_files]
+    return [path]
+
+
+def _lesions(mask: Stored, scan: Stored) -> dict[str, Mask]:
+    """Each lesion by its label's name. A lone lesion needs none."""
+    drawing = drawing_of(mask)
+    # A 4D mask of a 3D scan holds layers, which is how overlapping segments are stored.
+    layers = np.split(drawing.labels, mask.volumes if mask.shape[0] != scan.shape[0] else 1)
+    if len(layers) * len(drawing.names) > max(min(MAX_LESIONS, MAX_VOXELS // prod(scan.shape)), 1):
+        raise CaseError("not a mask", f"it holds too many labels ({len(drawing.names)})")
+    lesions = {}
+    for number, layer in enumerate(layers, 1):
+        labels = place(layer, mask, scan)
+        for value, name in drawing.names.items():
+            if len(layers) == 1 or value in layer:
+                lesions[name if len(layers) == 1 else f"{number}.{name}"] = labels == value
+    if len(lesions) > 1:
+        return lesions
+    return {"": lesions.popitem()[1] if lesions else np.zeros(scan.shape, bool)}
