@@ -1,0 +1,221 @@
+"""The part of a features table that training holds in memory.
+
+The table is read twice. The first pass keeps a row a case. The second keeps every sample of some
+cases, to try poolings and calibrate on, and a few samples of many more, to fit on. Cases are
+sorted by id before any lot is drawn, so the table's order and chunks change nothing.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from gpucad.arrays import Floats, Integers, Mask
+from gpucad.classifier.batches import SPACING, Batch, first_rows, owners, read_batches
+from gpucad.classifier.folds import link_groups
+from gpucad.classifier.options import TrainingOptions
+from gpucad.classifier.pooling import weighted_mean
+from gpucad.errors import InputError
+
+Chunks: TypeAlias = Callable[[], Iterable[pd.DataFrame]]
+
+_DESCRIPTION = [
+    "id",
+    "status",
+    "label",
+    "group",
+    "grouped_by",
+    "region",
+    "axis",
+    "digest",
+    *SPACING,
+]
+_WHOLE_SAMPLES = 200_000  # 100 MB at 64 features
+_FEWEST_WHOLE_CASES = 40
+_CASE_OVERHEAD = 10  # in samples: 20,000 images calibrate as well as 200,000
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Every case of a table, and a budget of their samples.
+
+    Attributes
+    ----------
+    cases, samples, means
+        A row a case, by id: its description, its number of samples in the table, their mean.
+    usable
+        The cases that were measured and have a label.
+    groups
+        Cases of one number are never split between training and testing.
+    case_order
+        The usable cases, so that any first few are spread over classes and groups.
+    counts, pixels, values
+        The samples that are held, case after case.
+    sample_order
+        The held samples, so that any first few are spread over classes, groups and cases.
+    """
+
+    names: tuple[str, ...]
+    cases: pd.DataFrame
+    samples: Integers
+    means: Floats
+    usable: Mask
+    malignant: Mask
+    groups: Integers
+    case_order: Integers
+    counts: Integers
+    pixels: Floats
+    values: Floats
+    sample_order: Integers
+
+    def draw(self, among: Mask, budget: int) -> Integers:
+        """Return up to ``budget`` held samples of the given cases."""
+        eligible = among[owners(self.counts)[self.sample_order]]
+        return np.sort(self.sample_order[eligible][:budget])
+
+    def whole(self, among: Mask, budget: int = _WHOLE_SAMPLES) -> Mask:
+        """Mark given cases whose samples are all held, up to about ``budget`` samples."""
+        order = self.case_order[(among & (self.counts == self.samples))[self.case_order]]
+        chosen = np.zeros(len(among), bool)
+        chosen[_within(order, self.samples, budget)] = True
+        return chosen
+
+    def rows(self, cases: Mask) -> Integers:
+        """Return every held sample of the given cases."""
+        return np.flatnonzero(np.repeat(cases, self.counts))
+
+
+def gather(chunks: Chunks, names: Sequence[str], options: TrainingOptions) -> Cohort:
+    """Read a features table into a cohort.
+
+    Raises
+    ------
+    InputError
+        If a label is unknown, a class is missing, or the cases were not measured alike.
+    """
+    cases, samples, means = _census(read_batches(chunks(), names))
+    check_labels(cases)
+    usable = (samples > 0) & (cases["label"] != "").to_numpy(bool)
+    malignant = (cases["label"] == "malignant").to_numpy(bool)
+    _check_trainable(cases, usable)
+    groups = link_groups(cases)
+    rng = np.random.default_rng(options.seed)
+
+    eligible = np.flatnonzero(usable)
+    lots = rng.random(len(eligible))
+    case_order = eligible[_spread(malignant[eligible], groups[eligible], lots)]
+    # Twice the budget, so that a fold's training side can still fill it.
+    wanted = 2 * max(options.samples, options.search_samples)
+    counts = np.zeros_like(samples)
+    for side in (~malignant, malignant):
+        sampled = case_order[side[case_order]][:wanted]
+        counts[sampled] = np.minimum(samples[sampled], -(-wanted // len(sampled)))
+    whole = _within(case_order, samples, _WHOLE_SAMPLES)
+    counts[whole] = samples[whole]
+
+    case = owners(counts)
+    place = np.arange(len(case)) - first_rows(counts)[case]
+    phase = rng.integers(np.maximum(samples, 1))
+    picks = (place * samples[case] + phase[case]) // counts[case]  # evenly along the volume
+    pixels, values = _collect(read_batches(chunks(), names), cases, samples, counts, picks, names)
+
+    lots = rng.random(len(case))
+    turns = _turns(case, lots) + lots
+    sample_order = _spread(malignant[case], groups[case], turns)
+    return Cohort(
+        tuple(names), cases, samples, means, usable, malignant, groups, case_order,
+        counts, pixels, values, sample_order,
+    )  # fmt: skip
+
+
+def check_labels(cases: pd.DataFrame) -> None:
+    """Refuse any label but benign, malignant or none."""
+    unknown = cases[~cases["label"].isin(["benign", "malignant", ""])]
+    if len(unknown):
+        case = unknown.iloc[0]
+        raise InputError(
+            f"unknown label {case['label']!r} for case {case['id']!r}: use benign or malignant"
+        )
+
+
+def case_means(batch: Batch) -> Floats:
+    """Return each case's mean features, weighted by counted pixels; 0 if it has no sample."""
+    return np.column_stack(
+        [weighted_mean(column, batch.pixels, batch.counts) for column in batch.values.T]
+    )
+
+
+def _census(batches: Iterable[Batch]) -> tuple[pd.DataFrame, Integers, Floats]:
+    parts = [(batch.cases[_DESCRIPTION], batch.counts, case_means(batch)) for batch in batches]
+    if not parts:
+        raise InputError("there is no case to train on")
+    described, counts, means = zip(*parts, strict=True)
+    cases = pd.concat(described, ignore_index=True).sort_values("id")
+    order = cases.index.to_numpy()
+    return cases.reset_index(drop=True), np.concatenate(counts)[order], np.vstack(means)[order]
+
+
+def _check_trainable(cases: pd.DataFrame, usable: Mask) -> None:
+    labels = cases["label"][usable]
+    if labels.nunique() < 2:
+        unmeasured = int((cases["status"] != "ok").sum())
+        raise InputError(
+            f"training needs both classes, but the labels give {(labels == 'benign').sum()} benign "
+            f"and {(labels == 'malignant').sum()} malignant cases; {unmeasured} could not be "
+            f"measured and {len(cases) - len(labels) - unmeasured} have no label"
+        )
+    for column in ("region", "axis"):
+        kinds = cases[column][usable].value_counts(dropna=False)
+        if len(kinds) > 1:
+            counts = ", ".join(f"{count} with {column} {kind}" for kind, count in kinds.items())
+            raise InputError(
+                f"the cases were not measured alike ({counts}), which an SVM would learn: "
+                f"measure them all with one --{column}"
+            )
+
+
+def _collect(
+    batches: Iterable[Batch],
+    cases: pd.DataFrame,
+    samples: Integers,
+    counts: Integers,
+    picks: Integers,
+    names: Sequence[str],
+) -> tuple[Floats, Floats]:
+    """Copy out the held samples; ``picks`` gives each one's place in its case."""
+    numbers = {name: number for number, name in enumerate(cases["id"].tolist())}
+    starts = first_rows(counts)
+    pixels, values = np.zeros(len(picks)), np.empty((len(picks), len(names)))
+    for batch in batches:
+        case = np.array([numbers.get(name, -1) for name in batch.cases["id"].tolist()])
+        if (case < 0).any() or (samples[case] != batch.counts).any():
+            raise InputError("the features table changed while it was being read")
+        local = owners(counts[case])
+        targets = starts[case][local] + np.arange(len(local)) - first_rows(counts[case])[local]
+        sources = first_rows(batch.counts)[local] + picks[targets]
+        pixels[targets], values[targets] = batch.pixels[sources], batch.values[sources]
+    if not pixels.all():
+        raise InputError("the features table changed while it was being read")
+    return pixels, values
+
+
+def _within(order: Integers, samples: Integers, budget: int) -> Integers:
+    spent = np.cumsum(np.maximum(samples[order], _CASE_OVERHEAD))
+    return order[: max(int((spent <= budget).sum()), _FEWEST_WHOLE_CASES)]
+
+
+def _spread(malignant: Mask, groups: Integers, keys: Floats) -> Integers:
+    """Order items so that the classes alternate, and within a class the groups take turns."""
+    in_group = _turns(2 * groups + malignant, keys)
+    in_class = _turns(malignant.astype(np.int64), in_group + keys % 1)
+    return np.lexsort((malignant, in_class))
+
+
+def _turns(sets: Integers, keys: Floats) -> Integers:
+    """Rank each item by its key, among those of its set."""
+    order = np.lexsort((keys, sets))
+    turns = np.empty(len(sets), np.int64)
+    turns[order] = np.arange(len(sets)) - np.searchsorted(sets[order], sets[order])
+    return turns

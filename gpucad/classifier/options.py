@@ -1,0 +1,48 @@
+"""What a user may choose about training."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from gpucad.errors import InputError
+from gpucad.words import SvmKernel
+
+_FEWEST_SAMPLES = 20
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """The choices that training does not make for itself.
+
+    Attributes
+    ----------
+    sensitivity
+        The share of malignant cases that the threshold should catch. None weighs a missed
+        malignant case and a false alarm by the rarity of their classes.
+    samples, search_samples
+        The most samples that the final SVM, and each SVM of the search, is fitted on.
+    features
+        Which of the recipe's features may be used. None means all.
+    """
+
+    kernel: SvmKernel = "rbf"
+    sensitivity: float | None = None
+    seed: int = 0
+    samples: int = 6000
+    search_samples: int = 1000
+    features: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.kernel not in get_args(SvmKernel):
+            choices = ", ".join(get_args(SvmKernel))
+            raise InputError(f"unknown kernel {self.kernel!r}: choose from {choices}")
+        if self.sensitivity is not None and not 0 < self.sensitivity <= 1:
+            raise InputError(
+                f"sensitivity must be above 0 and at most 1, such as 0.95, not {self.sensitivity}"
+            )
+        if self.seed < 0:
+            raise InputError(f"the seed must not be negative, but it is {self.seed}")
+        if min(self.samples, self.search_samples) < _FEWEST_SAMPLES:
+            raise InputError(f"a budget of samples must be at least {_FEWEST_SAMPLES}")
+
+
+DEFAULT_OPTIONS = TrainingOptions()

@@ -1,0 +1,196 @@
+"""Fitting a model: search, calibrate out of fold, then fit once more on all the cases."""
+
+from collections.abc import Callable
+from math import log
+
+import numpy as np
+
+from gpucad.arrays import Floats, Mask
+from gpucad.classifier.batches import SPACING
+from gpucad.classifier.blocks import serial_blas
+from gpucad.classifier.calibration import even_threshold, fit_sigmoid, sensitive_threshold
+from gpucad.classifier.cohort import Chunks, Cohort, gather
+from gpucad.classifier.familiar import Familiar, distance_limit, fit_extent, spacing_limits
+from gpucad.classifier.folds import grouped_by
+from gpucad.classifier.metrics import auc
+from gpucad.classifier.model import Calibration, Model, Probes, Training, fingerprint
+from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
+from gpucad.classifier.pooling import pool, weighted_mean
+from gpucad.classifier.search import Split, inner_folds, out_of_fold, search, split
+from gpucad.classifier.solver import TIGHT
+from gpucad.classifier.svm import Library, Svm, decider, svm_library
+from gpucad.errors import InputError
+from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
+from gpucad.version import __version__
+from gpucad.words import BackendName, Recipe
+
+STEPS = 100
+
+_SEARCH_SHARE = 0.7
+_PROBES = 8
+
+
+def fit_model(
+    chunks: Chunks,
+    recipe: Recipe,
+    options: TrainingOptions = DEFAULT_OPTIONS,
+    backend: BackendName = "auto",
+    advance: Callable[[int], object] | None = None,
+) -> Model:
+    """Train a model on a features table.
+
+    Parameters
+    ----------
+    chunks
+        Returns the table's chunks, and is called twice. Cases with no label or no features are
+        left out and counted.
+    advance
+        Called with each further number of ``STEPS`` that is done.
+
+    Raises
+    ------
+    InputError
+        If the table cannot be trained on, for instance because it has one class.
+    """
+    library = svm_library(backend)
+    cohort = gather(chunks, feature_names(recipe), options)
+    everyone = np.ones(len(cohort.cases), bool)
+    return fit_cases(cohort, everyone, recipe, options, library, in_steps(advance))
+
+
+def fit_cases(
+    cohort: Cohort,
+    given: Mask,
+    recipe: Recipe,
+    options: TrainingOptions,
+    library: Library,
+    advance: Callable[[float], object],
+) -> Model:
+    """Train a model that knows nothing of the cohort but the given cases.
+
+    Parameters
+    ----------
+    advance
+        Called with each further share of the work that is done.
+    """
+    among = given & cohort.usable
+    require_groups(cohort, among, 2, "training")
+    if unknown := set(options.features or ()) - set(cohort.names):
+        raise InputError(f"recipe {recipe} has no feature {min(unknown)!r}")
+
+    with serial_blas():
+        choice = search(cohort, among, options, library, lambda part: advance(_SEARCH_SHARE * part))
+
+        # New folds, as those of the search flatter the choice that won on them.
+        judged = cohort.whole(among)
+        folds = inner_folds(cohort, among, judged, (options.seed, 1))
+        splits = [split(cohort, among & ~fold, options.samples, options) for fold in folds]
+        held_out = [fold & judged for fold in folds]
+        (sample_decisions,) = out_of_fold(splits, held_out, [choice], library, lambda: None)
+        pixels = cohort.pixels[cohort.rows(judged)]
+        decisions = pool(sample_decisions, pixels, cohort.counts[judged], choice.highest)
+        calibration, threshold = _calibrate(cohort, given, judged, decisions, options)
+
+        final = split(cohort, among, options.samples, options)
+        svm = final.fit(choice, library, TIGHT)
+        familiar = _familiar(final, among, splits, held_out)
+        probes = _probes(svm, cohort.values[np.ix_(final.rows, final.columns(choice))])
+    advance(1 - _SEARCH_SHARE)
+
+    cases = cohort.cases[among]
+    statuses = cohort.cases["status"][given]
+    training = Training(
+        gpucad=__version__,
+        library=library,
+        seed=options.seed,
+        benign=int((among & ~cohort.malignant).sum()),
+        malignant=int((among & cohort.malignant).sum()),
+        unlabelled=int((statuses == "ok").sum() - among.sum()),
+        no_lesion=int((statuses == "no-lesion").sum()),
+        errors=int((~statuses.isin(["ok", "no-lesion"])).sum()),
+        grouped_by=grouped_by(cases),
+        groups=len(np.unique(cohort.groups[among])),
+        samples=int(cohort.samples[among].sum()),
+        fitted_samples=len(final.rows),
+        cost=choice.parameters.cost,
+        t_test=not choice.keep_all,
+        sensitivity=options.sensitivity,
+        out_of_fold_auc=auc(decisions, cohort.malignant[judged]),
+        images=tuple(
+            sorted({fingerprint(digest) for digest in cases["digest"].tolist() if digest})
+        ),
+    )
+    return Model(
+        recipe=recipe,
+        region=cases["region"].iloc[0],
+        axis=int(cases["axis"].iloc[0]),
+        definitions=DEFINITIONS_VERSION,
+        features=tuple(cohort.names[column] for column in final.columns(choice)),
+        highest=choice.highest,
+        threshold=threshold,
+        calibration=calibration,
+        training=training,
+        familiar=familiar,
+        probes=probes,
+        svm=svm,
+    )
+
+
+def require_groups(cohort: Cohort, among: Mask, fewest: int, purpose: str) -> None:
+    """Refuse cases among which a class has too few groups to be split into folds."""
+    for label, side in (("benign", ~cohort.malignant), ("malignant", cohort.malignant)):
+        count = len(np.unique(cohort.groups[among & side]))
+        if count < fewest:
+            raise InputError(
+                f"{purpose} needs at least {fewest} separate patients or scans in each class, but "
+                f"the {label} cases come from {count} (identical images count as one)"
+            )
+
+
+def in_steps(advance: Callable[[int], object] | None) -> Callable[[float], None]:
+    """Turn shares of some work, which add up to 1, into whole ``STEPS``."""
+    done = 0.0
+
+    def step(share: float) -> None:
+        nonlocal done
+        before, done = done, done + share
+        if advance is not None:
+            advance(round(STEPS * done) - round(STEPS * before))
+
+    return step
+
+
+def _calibrate(
+    cohort: Cohort, given: Mask, judged: Mask, decisions: Floats, options: TrainingOptions
+) -> tuple[Calibration, float]:
+    malignant = cohort.malignant[judged]
+    slope, intercept = fit_sigmoid(decisions, malignant)
+    positives = (given & cohort.usable & cohort.malignant).sum()
+    negatives = (given & cohort.usable & ~cohort.malignant).sum()
+    if options.sensitivity is None:
+        threshold = even_threshold(decisions, malignant, slope, intercept)
+    else:
+        # A malignant case with no lesion found is a miss too, which the rest must make up for.
+        missed = (given & cohort.malignant & (cohort.cases["status"] == "no-lesion")).sum()
+        wanted = options.sensitivity * (positives + missed) / positives
+        threshold = sensitive_threshold(decisions, malignant, wanted)
+    return Calibration(slope, intercept + log(positives / negatives)), threshold
+
+
+def _familiar(final: Split, among: Mask, splits: list[Split], held_out: list[Mask]) -> Familiar:
+    cohort = final.cohort
+    distances = []
+    for side, cases in zip(splits, held_out, strict=True):
+        rows = cohort.rows(cases)
+        each = fit_extent(cohort.values[side.rows]).distances(cohort.values[rows])
+        distances.append(weighted_mean(each, cohort.pixels[rows], cohort.counts[cases]))
+    return Familiar(
+        fit_extent(cohort.values[final.rows]),
+        distance_limit(np.concatenate(distances)),
+        spacing_limits(cohort.cases.loc[among, SPACING[1:]].to_numpy(np.float64)),
+    )
+
+
+def _probes(svm: Svm, values: Floats) -> Probes:
+    rows = values[np.linspace(0, len(values) - 1, _PROBES).astype(int)]
+    return Probes(rows, decider(svm, "scikit-learn")(rows, 0))
