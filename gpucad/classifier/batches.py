@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpucad.arrays import Floats, Integers
+from gpucad.arrays import Floats, Integers, Mask
 from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
 from gpucad.features.table import COLUMNS
@@ -33,6 +33,17 @@ class Batch:
     slices: Integers
     pixels: Floats
     values: Floats
+
+    def subset(self, cases: Mask) -> "Batch":
+        """Keep the marked cases."""
+        rows = np.repeat(cases, self.counts)
+        return Batch(
+            self.cases[cases].reset_index(drop=True),
+            self.counts[cases],
+            self.slices[rows],
+            self.pixels[rows],
+            self.values[rows],
+        )
 
 
 def read_batches(chunks: Iterable[pd.DataFrame], names: Sequence[str]) -> Iterator[Batch]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpucad.arrays import Floats, Integers
+from gpucad.arrays import Floats, Integers, Mask
 from gpucad.classifier.batches import SPACING, Batch, first_rows, read_batches
 from gpucad.classifier.blocks import serial_blas
 from gpucad.classifier.model import Model, probes_agree
@@ -113,6 +113,13 @@ def scorer(model: Model, library: Library) -> Callable[[Batch], Scored]:
     return score
 
 
+def with_column(scores: pd.DataFrame, name: str, values: Integers | Mask) -> pd.DataFrame:
+    """Add a column to a scores table, ahead of the manifest's own."""
+    scores = _clear_of(scores, [name]).copy()
+    scores.insert(len(SCORE_COLUMNS), name, values)
+    return scores
+
+
 def _check_measured_alike(model: Model, cases: pd.DataFrame) -> None:
     regions = _COMPUTED if model.region in _COMPUTED else {model.region}
     for column, accepted in (("region", regions), ("axis", {model.axis})):
@@ -150,12 +157,17 @@ def _table(model: Model, batch: Batch, decisions: Floats, distances: Floats) -> 
         {name: (results if name in results else cases)[name] for name in SCORE_COLUMNS}
     ).astype(SCORE_COLUMNS)
     extras = cases.drop(columns=list(COLUMNS))
-    for name in extras.columns:
+    return pd.concat([scores, _clear_of(extras, SCORE_COLUMNS)], axis=1)
+
+
+def _clear_of(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Rename the user's columns that have one of our names, such as an earlier ``decision``."""
+    for name in table.columns.intersection(list(names)):
         free = name
-        while free in scores or (free != name and free in extras):
+        while free in table:
             free = f"input_{free}"
-        scores[free] = extras[name]
-    return scores
+        table = table.rename(columns={name: free})
+    return table
 
 
 def _doubts(model: Model, batch: Batch, distances: Floats) -> np.typing.NDArray[np.object_]:

@@ -1,0 +1,214 @@
+"""What an evaluation found, from the scores of labelled cases. Every case is accounted for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpucad.arrays import Floats, Integers
+from gpucad.classifier.folds import grouped_by
+from gpucad.classifier.metrics import RESAMPLES, Estimate, confusion, estimates
+from gpucad.classifier.model import Model
+from gpucad.classifier.selection import contrast
+from gpucad.features.recipes import feature_names
+from gpucad.version import __version__
+
+METRICS_VERSION = 1
+
+FIGURES = {
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "brier": "Brier score",
+}
+COMPARISONS = {
+    "kernels": "SVM kernels",
+    "feature_groups": "Feature groups",
+    "overlap": "Without the cases seen in training, and their patients",
+}
+
+_FEW_GROUPS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """The result of a cross-validation or an external test.
+
+    Attributes
+    ----------
+    metrics
+        What ``metrics.json`` holds. Each of ``FIGURES`` has a ``value``, a ``low`` and a ``high``.
+    predictions
+        A row a case: the columns of a scores table, and ``fold`` or ``in_training``.
+    features
+        A row a feature: its mean and SD in each class, Welch's p-value, and the share of the
+        models that use it.
+    """
+
+    metrics: dict[str, Any]
+    predictions: pd.DataFrame
+    features: pd.DataFrame
+
+    def method(self) -> str:
+        """Say in a sentence how the figures were made."""
+        metrics = self.metrics
+        how = (
+            f"Nested {metrics['folds']}-fold cross-validation"
+            if "folds" in metrics
+            else f"External test of model {metrics['model'][:12]}"
+        )
+        counts = metrics["counts"]["total"]
+        return (
+            f"{how} (recipe {metrics['recipe']}, region {metrics['region']}, {metrics['kernel']} "
+            f"SVM by {metrics['library']}) on {counts['benign']:,} benign and "
+            f"{counts['malignant']:,} malignant cases, in {metrics['groups']:,} groups by "
+            f"{metrics['grouped_by']}."
+        )
+
+    def summary(self) -> str:
+        """Give the method, the figures with their 95% intervals, and the notes, as text."""
+        lines = [self.method()]
+        lines += [f"  {FIGURES[name]:<13}{show(name, self.metrics[name])}" for name in FIGURES]
+        calls = self.metrics["confusion"]
+        lines.append(f"  {'Calls':<13}" + ", ".join(f"{k.upper()} {n:,}" for k, n in calls.items()))
+        for title, rows in self.metrics["comparisons"].items():
+            lines.append(f"{COMPARISONS[title]}:")
+            lines += [f"  {name:<17}AUC {show('auc', row['auc'])}" for name, row in rows.items()]
+        return "\n".join(lines + self.metrics["notes"])
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def show(name: str, estimate: Estimate) -> str:
+    """Format a figure with its interval."""
+    value, low, high = estimate["value"], estimate["low"], estimate["high"]
+    if value is None:
+        return "undefined"
+    style = ".3f" if name in ("auc", "brier") else ".2%"
+    interval = "" if low is None else f" ({low:{style}} to {high:{style}})"
+    return f"{value:{style}}{interval}"
+
+
+def judged(scores: pd.DataFrame) -> pd.DataFrame:
+    """Keep the cases that can be right or wrong: those with a label and no error.
+
+    Adds ``malignant``, ``positive`` and ``called``. A case with no lesion found is a negative call
+    of probability 0; one marked for review has a probability but no call.
+    """
+    rows = scores[(scores["label"] != "") & scores["status"].isin(["ok", "no-lesion"])]
+    return rows[["id", "status", "label", "prediction", "worst_slice"]].assign(
+        probability=rows["probability"].fillna(0.0),
+        malignant=rows["label"] == "malignant",
+        positive=rows["prediction"] == "malignant",
+        called=rows["prediction"] != "review",
+    )
+
+
+def figures(scores: pd.DataFrame, groups: Integers, seed: int) -> dict[str, Any]:
+    """Return ``FIGURES``, the confusion table, and each class's cases counted by outcome."""
+    scores = scores.reset_index(drop=True)
+    rows = judged(scores)
+    malignant, positive, called = (
+        rows[name].to_numpy(bool) for name in ("malignant", "positive", "called")
+    )
+    probability = rows["probability"].to_numpy()
+    outcomes = {
+        "total": scores["label"] != "",
+        "no_lesion": scores["status"] == "no-lesion",
+        "review": scores["prediction"] == "review",
+        "error": ~scores["status"].isin(["ok", "no-lesion"]),
+    }
+    return {
+        **estimates(malignant, probability, positive, called, groups[rows.index], seed),
+        "confusion": confusion(malignant[called], positive[called])._asdict(),
+        "counts": {
+            outcome: {
+                label: int((these & (scores["label"] == label)).sum())
+                for label in ("benign", "malignant")
+            }
+            for outcome, these in outcomes.items()
+        },
+    }
+
+
+def assess(
+    scores: pd.DataFrame,
+    cases: pd.DataFrame,
+    groups: Integers,
+    means: Floats,
+    models: Sequence[Model],
+    setting: dict[str, Any],
+) -> Evaluation:
+    """Put an evaluation together. The first four arguments have a row a case, in one order."""
+    model, labelled = models[0], (scores["label"] != "").to_numpy(bool)
+    metrics = {
+        **figures(scores, groups, setting["seed"]),
+        "unlabelled": int((~labelled).sum()),
+        "groups": len(np.unique(groups[labelled])),
+        "grouped_by": grouped_by(cases[labelled]),
+        "recipe": model.recipe,
+        "region": model.region,
+        "kernel": model.svm.kernel,
+        "target_sensitivity": model.training.sensitivity,
+        "resamples": RESAMPLES,
+        **setting,
+        "gpucad": __version__,
+        "version": METRICS_VERSION,
+    }
+    metrics["notes"] = _notes(metrics, groups[labelled], scores["label"][labelled])
+
+    used = labelled & (scores["status"] == "ok").to_numpy(bool)
+    tested = contrast(
+        means[used], (scores["label"] == "malignant").to_numpy(bool)[used], groups[used]
+    )
+    names = feature_names(model.recipe)
+    features = pd.DataFrame(
+        {
+            "feature": names,
+            "benign_mean": tested.means[0],
+            "benign_sd": tested.deviations[0],
+            "malignant_mean": tested.means[1],
+            "malignant_sd": tested.deviations[1],
+            "p_value": tested.p_values,
+            "used": [np.mean([name in each.features for each in models]) for name in names],
+        }
+    )
+    return Evaluation(metrics, scores, features)
+
+
+def _notes(metrics: dict[str, Any], groups: Integers, labels: pd.Series) -> list[str]:
+    notes = []
+    if seen := metrics.get("in_training"):
+        notes.append(
+            f"Not a fair external test: {seen:,} of {len(labels):,} cases were in the model's "
+            "training data, so these figures are too good."
+        )
+    treatments = {
+        "no_lesion": "No lesion found in {}: counted as negative calls.",
+        "review": "Marked for review, as unfamiliar: {}. They count in the AUC and the Brier "
+        "score, but get no call.",
+        "error": "Errors in {}: they count in no figure.",
+    }
+    for outcome, text in treatments.items():
+        counts = metrics["counts"][outcome]
+        if any(counts.values()):
+            notes.append(
+                text.format("{benign:,} benign and {malignant:,} malignant cases".format(**counts))
+            )
+    if metrics["unlabelled"]:
+        notes.append(f"Cases left out for having no label: {metrics['unlabelled']:,}.")
+    if metrics["grouped_by"] != "patient":
+        notes.append(
+            "Scans with no patient id are taken to be of different patients. If they are not, "
+            "these figures are too good or too certain: add a patient column."
+        )
+    fewest = min(len(np.unique(groups[labels == label])) for label in ("benign", "malignant"))
+    if fewest < _FEW_GROUPS:
+        notes.append(f"Groups in the smaller class: only {fewest}. Read the intervals with care.")
+    return notes
