@@ -40,9 +40,9 @@ class Parameters:
     edge: float = 12.0
     stick_length: int = 5
     threshold_share: float = 0.25
-    network: Path | None = None
-    blend_weight: float = 0.5
-    box_weight: float = 1.0
+    network: Path | None = SHIPPED_NETWORK
+    blend_weight: float = 0.1
+    box_weight: float = 0.0
     curvature: float = 0.5
     level_set_steps: int = 24
     patience: int = 4

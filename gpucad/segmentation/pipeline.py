@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gpucad.arrays import Array
 from gpucad.errors import CaseError
 from gpucad.segmentation import steps
 from gpucad.segmentation.cleanup import solid_lesion
+from gpucad.segmentation.network import log_odds
 from gpucad.segmentation.parameters import Parameters
 from gpucad.segmentation.windows import Grid, Window, cell_scales, layout, sample
 
@@ -19,14 +20,8 @@ if TYPE_CHECKING:
 
 # A lesion typically reaches this far from its box's centre, in half-boxes.
 TYPICAL_REACH = 0.72
-
-
-class Views(NamedTuple):
-    """A batch of windows after each of the steps that precede the level set."""
-
-    grey: Array
-    sticks: Array
-    blend: Array
+# The front moves at full speed where the log-odds of lesion reach this.
+DECISIVE_ODDS = 4
 
 
 def trace(
@@ -37,7 +32,8 @@ def trace(
     grid = Grid.of(parameters, windows[0].is_volume)
     scales = cell_scales(windows)
     grids = sample(windows, grid, backend)
-    evidence = _evidence(view(grids, grid, scales, parameters, backend), grid, parameters, backend)
+    views = steps.view(grids, grid, scales, parameters, backend)
+    evidence = _evidence(views, grid, parameters, backend)
     phi = steps.level_set(-evidence, evidence.clip(-1, 1), scales, parameters, backend)
     inside = phi < 0
     lesion = solid_lesion(inside, backend)
@@ -55,22 +51,15 @@ def trace(
     ]
 
 
-def view(
-    grids: Array, grid: Grid, scales: Array, parameters: Parameters, backend: Backend
-) -> Views:
-    """Standardise, diffuse, filter with sticks, then threshold and blend."""
-    grey = steps.standardise(grids, grid, backend)
-    sticks = steps.sticks(steps.diffuse(grey, scales, parameters, backend), parameters, backend)
-    return Views(grey, sticks, steps.blend(sticks, grid, parameters, backend))
-
-
-def _evidence(views: Views, grid: Grid, parameters: Parameters, backend: Backend) -> Array:
+def _evidence(views: steps.Views, grid: Grid, parameters: Parameters, backend: Backend) -> Array:
     """How much each cell looks like lesion: positive inside, and −1 beyond the box."""
     xp = backend.xp
     z, y, x = grid.offsets()
     pull = 4 * parameters.box_weight * (TYPICAL_REACH - np.sqrt(z * z + y * y + x * x))
     total = np.float32(parameters.blend_weight) * views.blend
     total += backend.to_device(pull.astype(np.float32))
+    if parameters.network is not None:
+        total += log_odds(views, grid, parameters.network, backend) / np.float32(DECISIVE_ODDS)
     box = (slice(None), *grid.box)
     evidence = xp.full(total.shape, -1, np.float32)
     # Multiples of 2⁻¹⁰, so that no product in the level set can go subnormal.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import cache
 from math import sqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,23 @@ if TYPE_CHECKING:
 MIDDLE, SPREAD = 128, 36
 # A lesion is bright if its core exceeds the rest by this many standard deviations.
 BRIGHT = 0.6
+
+
+class Views(NamedTuple):
+    """A batch of windows after each of the steps that precede the level set."""
+
+    grey: Array
+    sticks: Array
+    blend: Array
+
+
+def view(
+    grids: Array, grid: Grid, scales: NDArray[np.float32], parameters: Parameters, backend: Backend
+) -> Views:
+    """Standardise, diffuse, filter with sticks, then threshold and blend."""
+    grey = standardise(grids, grid, backend)
+    joined = sticks(diffuse(grey, scales, parameters, backend), parameters, backend)
+    return Views(grey, joined, blend(joined, grid, parameters, backend))
 
 
 def standardise(grids: Array, grid: Grid, backend: Backend) -> Array:
