@@ -1,0 +1,1 @@
+"""Finding the most lesion-like region of a scan, with no prompt."""
