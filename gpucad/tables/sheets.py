@@ -21,7 +21,7 @@ Headings: TypeAlias = Mapping[str, Sequence[str]]
 _Reading: TypeAlias = Callable[[], Iterable[Sequence[object]]]
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 SHEET_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
 
 _MAX_TITLE_ROWS = 50
@@ -159,7 +159,10 @@ def _parquet_grid(path: Path) -> list[Sequence[object]]:
             table = parquet.ParquetFile(file).read()
     except pa.ArrowException as error:
         raise InputError(f"cannot read {path} as Parquet: {error}") from error
-    return [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
+    return [
+        table.column_names,
+        *zip(*(column.to_pylist() for column in table.columns), strict=True),
+    ]
 
 
 def _workbook_grids(path: Path) -> list[Sequence[Sequence[object]]]:
@@ -168,7 +171,15 @@ def _workbook_grids(path: Path) -> list[Sequence[Sequence[object]]]:
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheets = map(book.get_sheet_by_name, book.sheet_names)
-        return [sheet.to_python(skip_empty_area=False) for sheet in sheets]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names]
     except CalamineError as error:
         raise InputError(f"cannot read {path} as a workbook: {error}") from error
+    grids: list[Sequence[Sequence[object]]] = []
+    for sheet in sheets:
+        grid = sheet.to_python(skip_empty_area=False)
+        # A cell merged downwards, such as a patient beside her images, holds for each of its rows.
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+            for row in grid[top + 1 : bottom + 1]:
+                row[left : left + 1] = grid[top][left : left + 1]
+        grids.append(grid)
+    return grids

@@ -1,8 +1,10 @@
 """Writing a stream of rows as one table, whose bytes do not depend on how the stream was cut."""
 
+import io
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -40,9 +42,17 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> None:
     first = next(blocks)
     with atomic_path(path) as draft:
         if separator := SEPARATORS.get(path.suffix.lower()):
-            _write_csv(chain([first], blocks), first.schema, draft, separator)
+            with draft.open("wb") as file:
+                _write_csv(chain([first], blocks), first.schema, file, separator)
         else:
             _write_parquet(chain([first], blocks), first.schema, draft)
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """Return what `write_table` would put in a CSV file."""
+    table, text = _to_arrow(frame), io.BytesIO()
+    _write_csv(_blocks(iter([table])), table.schema, text, ",")
+    return text.getvalue().decode()
 
 
 def _to_arrow(frame: pd.DataFrame) -> pa.Table:
@@ -83,12 +93,13 @@ def _write_parquet(blocks: Iterable[pa.Table], schema: pa.Schema, path: Path) ->
             writer.write_table(block)
 
 
-def _write_csv(blocks: Iterable[pa.Table], schema: pa.Schema, path: Path, separator: str) -> None:
-    with path.open("wb") as file:
-        file.write(_lines([pa.array([name]) for name in schema.names], separator))
-        for block in blocks:
-            for batch in block.to_batches():
-                file.write(_lines(batch.columns, separator))
+def _write_csv(
+    blocks: Iterable[pa.Table], schema: pa.Schema, file: BinaryIO, separator: str
+) -> None:
+    file.write(_lines([pa.array([name]) for name in schema.names], separator))
+    for block in blocks:
+        for batch in block.to_batches():
+            file.write(_lines(batch.columns, separator))
 
 
 def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:

@@ -1,0 +1,142 @@
+"""Finding the cases in a file, a folder or a manifest. Every command does it this way."""
+
+import glob
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpucad.archive.cases import Case
+from gpucad.archive.names import (
+    DICOM_SUFFIXES,
+    IMAGE_SUFFIXES,
+    folder_label,
+    printable,
+    without_suffix,
+)
+from gpucad.archive.pairing import pair_masks
+from gpucad.archive.stacks import dicom_scans
+from gpucad.archive.walk import walk
+from gpucad.errors import InputError
+from gpucad.tables.sheets import SHEET_SUFFIXES
+
+
+@dataclass(frozen=True)
+class Found:
+    """An input's cases, and the paths within it that are none, each with the reason."""
+
+    cases: list[Case]
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def find_cases(source: Path, reserved: Collection[str] = ()) -> Found:
+    """List the cases, in an order and with ids that depend only on the files' names.
+
+    Parameters
+    ----------
+    reserved
+        Column names that a manifest's own columns must not take in the outputs.
+
+    Raises
+    ------
+    InputError
+        If there is no case, or the manifest has a fault.
+    """
+    if not source.exists():
+        raise InputError(f"{source} does not exist")
+    if source.is_dir():
+        found = _in_folder(source.resolve())
+    elif source.suffix.lower() in SHEET_SUFFIXES:
+        from gpucad.archive.manifest import read_manifest
+
+        found = Found(read_manifest(source, reserved))
+    else:
+        found = _in_file(source.parent.resolve() / source.name)
+    if not found.cases:
+        reasons = Counter(found.skipped.values()).most_common(3)
+        why = "; ".join(f"{count:,} skipped: {reason}" for reason, count in reasons)
+        raise InputError(f"no case found in {source}" + (f" ({why})" if why else ""))
+    return found
+
+
+def _in_folder(root: Path) -> Found:
+    skipped: dict[str, str] = {}
+    scans: dict[str, tuple[Path, ...]] = {}
+    aliases: dict[str, str] = {}
+    for folder, names in walk(root, skipped):
+        prefix = f"{folder}/" if folder else ""
+        files, dicom = _sort_out(root / folder, names, prefix, skipped)
+        scans |= {prefix + scan[0].name: scan for scan in (*files, *dicom)}
+        if len(dicom) == 1 and len(dicom[0]) > 1:
+            aliases[prefix + dicom[0][0].name] = folder or root.name
+    pairing = pair_masks(scans, aliases)
+    cases = list(_cases(root, pairing.masks, scans, aliases))
+    return Found(cases, dict(sorted((skipped | pairing.unpaired).items())))
+
+
+def _in_file(image: Path) -> Found:
+    """A file named by the user is an image, whatever it is called. Its masks lie beside it."""
+    skipped: dict[str, str] = {}
+    if not image.is_file():
+        return Found([], {image.name: "not a regular file"})
+    if not any(_sort_out(image.parent, [image.name], "", skipped)):
+        return Found([], skipped)
+    namesakes = image.parent.glob(f"{glob.escape(without_suffix(image.name))}*")
+    beside = [path.name for path in namesakes if path.name.lower().endswith(IMAGE_SUFFIXES)]
+    masks = pair_masks({image.name, *beside}, {}).masks.get(image.name, [])
+    return Found(list(_cases(image.parent, {image.name: masks}, {image.name: (image,)}, {})))
+
+
+def _sort_out(
+    folder: Path, names: Iterable[str], prefix: str, skipped: dict[str, str]
+) -> tuple[list[tuple[Path, ...]], list[tuple[Path, ...]]]:
+    """Split a folder's files into plain scans, DICOM scans and stray files.
+
+    A file with an image's suffix is not opened: even damaged, it has to become a row.
+    """
+    files: list[tuple[Path, ...]] = []
+    dicom: list[Path] = []
+    for name in names:
+        path, lowered = folder / name, name.lower()
+        if lowered.endswith(IMAGE_SUFFIXES):
+            files.append((path,))
+        elif lowered.endswith(SHEET_SUFFIXES):
+            skipped[prefix + name] = "a table or text file"
+        elif not os.access(path, os.R_OK):
+            files.append((path,))
+        else:
+            from gpucad.archive.read import skip_reason, sniff
+
+            kind = sniff(path)
+            if kind == "dicom":
+                dicom.append(path)
+            elif kind or (lowered.endswith(DICOM_SUFFIXES) and "DICOM" not in skip_reason(path)):
+                files.append((path,))
+            else:
+                skipped[prefix + name] = skip_reason(path)
+    return files, dicom_scans(dicom)
+
+
+def _cases(
+    root: Path,
+    masks: dict[str, list[str]],
+    scans: dict[str, tuple[Path, ...]],
+    aliases: dict[str, str],
+) -> Iterator[Case]:
+    """Make a case of each lesion, named by its image's path without the suffix."""
+    names = {image: aliases.get(image) or without_suffix(image) for image in sorted(masks)}
+    uses = Counter(names.values())
+    taken: set[str] = set()
+    for image, name in names.items():
+        scan = scans[image]
+        lesions = sorted(masks[image], key=lambda mask: (len(mask), mask))
+        label = folder_label(f"{root.name}/{image}".rpartition("/")[0])
+        for number, mask in enumerate(lesions or [""], start=1):
+            case_id = printable(name if uses[name] == 1 else image)
+            case_id += f"#{number}" if len(lesions) > 1 else ""
+            while case_id in taken:
+                case_id += "~"
+            taken.add(case_id)
+            series = scan if len(scan) > 1 else ()
+            yield Case(case_id, scan[0], series, root / mask if mask else None, label=label)

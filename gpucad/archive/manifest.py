@@ -1,0 +1,169 @@
+"""Manifests: tables that list cases, read from and written for a spreadsheet."""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import cast, get_args
+
+from gpucad.archive.cases import Box, Case
+from gpucad.archive.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, row_label, row_patient
+from gpucad.archive.locate import Locator
+from gpucad.archive.names import printable, without_suffix
+from gpucad.archive.stacks import Stacks
+from gpucad.tables.sheets import Headings, Row, Sheet, read_sheet
+from gpucad.words import Region
+
+HEADINGS: Headings = {
+    "id": ("id",),
+    "image": IMAGE_HEADINGS,
+    "mask": ("mask", "mask path", "mask file", "mask filename"),
+    "label": ("label",),
+    "patient": PATIENT_HEADINGS,
+    **{name: (name,) for name in Box._fields},
+    "region": ("region",),
+    "whole_series": ("whole series",),
+}
+
+# 1,234 and 1.234 are each a thousand times the other in some country.
+_COORDINATE = re.compile(r"(?![1-9][.,]\d{3}$)-?\d{1,9}([.,]\d+)?")
+
+
+def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
+    """Return a manifest's cases in its order.
+
+    Parameters
+    ----------
+    reserved
+        The outputs' own columns. Another column of such a name passes through as
+        ``manifest_<name>``.
+    """
+    sheet = read_sheet(path, HEADINGS, required="image")
+    # A column of anatomical regions is the user's own, and says nothing about masks.
+    regions = {row.cells.get("region", "").casefold() for row in sheet.rows} - {""}
+    has_regions = not regions or not regions.isdisjoint(get_args(Region))
+    extras = {
+        name: _free_name(name, reserved, sheet.columns)
+        for name in sheet.columns
+        if name not in HEADINGS or (name == "region" and not has_regions)
+    }
+    locate, stacks = Locator(path.absolute().parent), Stacks()
+
+    cases = []
+    for row, case_id in zip(sheet.rows, _ids(sheet), strict=True):
+        image = locate(row.cells["image"])
+        files = stacks.named_by(image, whole_series=_whole_series(sheet, row))
+        mask = row.cells.get("mask")
+        cases.append(
+            Case(
+                id=case_id,
+                image=files[0],
+                series=files if len(files) > 1 else (),
+                mask=locate(mask) if mask else None,
+                box=_box(sheet, row),
+                label=row_label(sheet, row),
+                patient=row_patient(row),
+                region=_region(sheet, row) if has_regions else None,
+                extra={written: row.cells[name] for name, written in extras.items()},
+            )
+        )
+    return cases
+
+
+def manifest_columns(cases: Sequence[Case], folder: Path) -> dict[str, list[str]]:
+    """Return the cells of a manifest in ``folder`` that reads back as these cases."""
+    relative = relative_to(folder)
+    columns = {
+        "id": [case.id for case in cases],
+        "image": [relative(case.image) for case in cases],
+        "mask": [relative(case.mask) if case.mask else "" for case in cases],
+        "label": [case.label or "" for case in cases],
+        "patient": [case.patient or "" for case in cases],
+    }
+    boxes = [case.box._asdict() if case.box else {} for case in cases]
+    optional = {
+        **{name: [_cell(box.get(name)) for box in boxes] for name in Box._fields},
+        "region": [case.region or "" for case in cases],
+        "whole_series": ["yes" if case.series else "" for case in cases],
+    }
+    columns |= {name: cells for name, cells in optional.items() if any(cells)}
+    return columns | {name: [case.extra[name] for case in cases] for name in cases[0].extra}
+
+
+def relative_to(folder: Path) -> Callable[[Path], str]:
+    """Return the function that spells a file's path for a manifest in ``folder``."""
+    # The system follows ".." from where a linked folder really is, so folders are resolved.
+    base = folder.resolve()
+
+    @lru_cache(maxsize=1024)
+    def prefix(parent: Path) -> str:
+        steps = Path(os.path.relpath(parent.resolve(), base)).as_posix()
+        return "" if steps == "." else f"{steps}/"
+
+    return lambda path: printable(prefix(path.parent) + path.name)
+
+
+def _ids(sheet: Sheet) -> list[str]:
+    """Return each row's id. Without one it is the image's path, numbered if that repeats."""
+    for row in sheet.rows:
+        if not row.cells["image"] or "\0" in row.cells["image"] + row.cells.get("mask", ""):
+            raise sheet.fault(row, "no image is named")
+    names = [without_suffix(row.cells["image"].replace("\\", "/")) for row in sheet.rows]
+    lesions = Counter(names)
+    numbers: Counter[str] = Counter()
+    first_rows: dict[object, int] = {}
+    ids = []
+    for row, name in zip(sheet.rows, names, strict=True):
+        numbers[name] += 1
+        given = row.cells.get("id")
+        case_id = given or (name if lesions[name] == 1 else f"{name}#{numbers[name]}")
+        if (first := first_rows.setdefault(case_id, row.number)) != row.number:
+            raise sheet.fault(row, f"duplicate id {case_id!r}, as in row {first}")
+        lesion = tuple(row.cells.get(column) for column in ("image", "mask", *Box._fields))
+        if not given and (first := first_rows.setdefault(lesion, row.number)) != row.number:
+            raise sheet.fault(row, f"duplicate image {row.cells['image']!r}, as in row {first}")
+        ids.append(case_id)
+    return ids
+
+
+def _box(sheet: Sheet, row: Row) -> Box | None:
+    cells = {name: row.cells.get(name, "") for name in Box._fields}
+    if not any(cells.values()):
+        return None
+    bounds = []
+    for name in Box._fields if cells["z0"] or cells["z1"] else Box._fields[:4]:
+        if not cells[name]:
+            raise sheet.fault(row, f"the box has no {name}")
+        if not _COORDINATE.fullmatch(cells[name]):
+            raise sheet.fault(row, f"{name} is {cells[name]!r}: give a whole number of pixels")
+        outward = math.floor if name.endswith("0") else math.ceil
+        bounds.append(outward(float(cells[name].replace(",", "."))))
+    return Box(*bounds)
+
+
+def _region(sheet: Sheet, row: Row) -> Region | None:
+    text = row.cells.get("region", "").casefold()
+    if text and text not in get_args(Region):
+        raise sheet.fault(row, f"unknown region {row.cells['region']!r}: use mask, box or auto")
+    return cast(Region, text) if text in ("box", "auto") else None
+
+
+def _whole_series(sheet: Sheet, row: Row) -> bool:
+    text = row.cells.get("whole_series", "")
+    if text.casefold() not in ("yes", "no", ""):
+        raise sheet.fault(row, f"whole_series is {text!r}: use yes, no or nothing")
+    return text.casefold() == "yes"
+
+
+def _free_name(name: str, reserved: Collection[str], taken: Collection[str]) -> str:
+    free = name
+    while free in reserved or (free != name and free in taken):
+        free = f"manifest_{free}"
+    return free
+
+
+def _cell(bound: int | None) -> str:
+    return "" if bound is None else str(bound)
