@@ -117,7 +117,8 @@ def gather(chunks: Chunks, names: Sequence[str], options: TrainingOptions) -> Co
 
     case = owners(counts)
     place = np.arange(len(case)) - first_rows(counts)[case]
-    phase = rng.integers(np.maximum(samples, 1))
+    phase = np.zeros_like(samples)
+    phase[eligible] = rng.integers(samples[eligible])
     picks = (place * samples[case] + phase[case]) // counts[case]  # evenly along the volume
     pixels, values = _collect(read_batches(chunks(), names), cases, samples, counts, picks, names)
 
@@ -153,6 +154,8 @@ def _census(batches: Iterable[Batch]) -> tuple[pd.DataFrame, Integers, Floats]:
         raise InputError("there is no case to train on")
     described, counts, means = zip(*parts, strict=True)
     cases = pd.concat(described, ignore_index=True).sort_values("id")
+    # Unlabelled cases go last, where they move no lot.
+    cases = cases.sort_values("label", key=lambda labels: labels == "", kind="stable")
     order = cases.index.to_numpy()
     return cases.reset_index(drop=True), np.concatenate(counts)[order], np.vstack(means)[order]
 
@@ -160,11 +163,11 @@ def _census(batches: Iterable[Batch]) -> tuple[pd.DataFrame, Integers, Floats]:
 def _check_trainable(cases: pd.DataFrame, usable: Mask) -> None:
     labels = cases["label"][usable]
     if labels.nunique() < 2:
-        unmeasured = int((cases["status"] != "ok").sum())
+        unlabelled = int((cases["label"] == "").sum())
         raise InputError(
             f"training needs both classes, but the labels give {(labels == 'benign').sum()} benign "
-            f"and {(labels == 'malignant').sum()} malignant cases; {unmeasured} could not be "
-            f"measured and {len(cases) - len(labels) - unmeasured} have no label"
+            f"and {(labels == 'malignant').sum()} malignant cases; {unlabelled} have no label "
+            f"and {len(cases) - len(labels) - unlabelled} could not be measured"
         )
     for column in ("region", "axis"):
         kinds = cases[column][usable].value_counts(dropna=False)

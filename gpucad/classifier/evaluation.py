@@ -120,7 +120,11 @@ def external_test(
     library = svm_library(backend)
     score = scorer(model, library)
     parts = [
-        (score(batch).scores, batch.cases[["group", "grouped_by", "digest"]], case_means(batch))
+        (
+            score(batch).scores,
+            batch.cases[["label", "group", "grouped_by", "digest"]],
+            case_means(batch),
+        )
         for batch in read_batches(chunks, feature_names(model.recipe))
     ]
     if not any((scores["label"] != "").any() for scores, _, _ in parts):

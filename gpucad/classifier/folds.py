@@ -9,11 +9,11 @@ from gpucad.arrays import Integers, Mask
 
 
 def link_groups(cases: pd.DataFrame) -> Integers:
-    """Number the sets of cases that a shared ``group`` or an identical image ties together."""
+    """Number the sets of labelled cases that a ``group`` or an identical image ties together."""
     count = len(cases)
     heads, tails = [], []
     for column in ("group", "digest"):
-        known = np.flatnonzero(cases[column] != "")
+        known = np.flatnonzero((cases[column] != "") & (cases["label"] != ""))
         codes = pd.factorize(cases[column].iloc[known])[0]
         heads.append(known)
         tails.append(known[np.unique(codes, return_index=True)[1]][codes])

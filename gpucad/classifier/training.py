@@ -98,14 +98,14 @@ def fit_cases(
     advance(1 - _SEARCH_SHARE)
 
     cases = cohort.cases[among]
-    statuses = cohort.cases["status"][given]
+    statuses = cohort.cases["status"][given & (cohort.cases["label"] != "")]
     training = Training(
         gpucad=__version__,
         library=library,
         seed=options.seed,
         benign=int((among & ~cohort.malignant).sum()),
         malignant=int((among & cohort.malignant).sum()),
-        unlabelled=int((statuses == "ok").sum() - among.sum()),
+        unlabelled=int(given.sum()) - len(statuses),
         no_lesion=int((statuses == "no-lesion").sum()),
         errors=int((~statuses.isin(["ok", "no-lesion"])).sum()),
         grouped_by=grouped_by(cases),

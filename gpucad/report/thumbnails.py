@@ -1,0 +1,128 @@
+"""Pictures of lesions, cropped so that text burned into a frame's margins stays out."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isfinite
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from gpucad.archive.cases import Case, LoadedCase
+from gpucad.archive.load import load_case
+from gpucad.arrays import Mask, Pixels
+from gpucad.errors import CaseError
+from gpucad.words import BackendName, Region
+
+_SIDE = 320
+_MARGIN = 0.15  # of the lesion's size, a side
+_CONTOUR = (255, 200, 0)
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A ``data:`` address or, if that is empty, why there is no picture."""
+
+    source: str = ""
+    absence: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Thumbnails:
+    """Draws the cases that a report shows, by reading and outlining them again."""
+
+    cases: Sequence[Case]
+    region: Region
+    axis: int = 0
+    backend: BackendName = "auto"
+
+    @cached_property
+    def _by_id(self) -> dict[str, Case]:
+        return {case.id: case for case in self.cases}
+
+    def draw(self, case_id: str, slice_number: int) -> Thumbnail:
+        """Draw one slice of a case, with the contour of the region that was measured."""
+        try:
+            lesion = self._outline(case_id)
+            if slice_number >= len(lesion.mask) or not lesion.mask[slice_number].any():
+                raise CaseError("changed since it was measured")
+        except CaseError as error:
+            return Thumbnail(absence=f"No picture: {error.cause}")
+        _, height, width = lesion.scan.spacing
+        aspect = height / width if isfinite(height) and isfinite(width) else 1.0
+        picture = lesion_picture(
+            lesion.scan.pixels[slice_number], lesion.mask[slice_number], aspect
+        )
+        encoded = io.BytesIO()
+        picture.save(encoded, "JPEG", quality=85, subsampling=0)
+        return Thumbnail(f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}")
+
+    def _outline(self, case_id: str) -> LoadedCase:
+        """Load a lesion, with the region that was measured as its mask."""
+        # A lesion of a label map is named {id}#{label}, and either part may hold a # of its own.
+        stems = [case_id[:at] for at, mark in enumerate(f"{case_id}#") if mark == "#"]
+        case = next((self._by_id[stem] for stem in reversed(stems) if stem in self._by_id), None)
+        if case is None:
+            raise CaseError("not among the cases")
+        as_given = self.region == "mask" or (case.mask is not None and case.region == self.region)
+        unprompted = self.region == "auto" and not as_given
+        loaded = load_case(case, self.axis, with_mask=not unprompted)
+        lesion = next((each for each in loaded if each.id == case_id), None)
+        if lesion is None or (as_given and lesion.mask is None):
+            raise CaseError("changed since it was measured")
+        if as_given:
+            return lesion
+
+        from gpucad.backend import select_backend
+        from gpucad.segmentation.outline import outline_cases
+
+        prompt = replace(lesion, box=None) if unprompted else lesion
+        backend = select_backend(self.backend)
+        (outline,) = outline_cases([prompt], "auto" if unprompted else "box", backend)
+        if isinstance(outline, CaseError):
+            raise outline
+        return replace(lesion, mask=outline.mask)
+
+
+def why_no_pictures(thumbnails: Thumbnails | None) -> str:
+    """Say why a report has no pictures; "" if it has."""
+    if thumbnails is None:
+        return (
+            "There are no pictures, because the input was a features table, which holds no images."
+        )
+    if thumbnails.region == "field":
+        return (
+            "There are no pictures, because the whole field was measured: there is no lesion to "
+            "crop to, and a whole frame can show the patient's name."
+        )
+    return ""
+
+
+def lesion_picture(pixels: Pixels, mask: Mask, aspect: float = 1.0) -> Image.Image:
+    """Crop a slice to its lesion and draw the contour.
+
+    Parameters
+    ----------
+    aspect
+        A pixel's height over its width.
+    """
+    window = _span(mask.any(axis=1)), _span(mask.any(axis=0))
+    size = np.array(mask[window].shape) * (aspect, 1)
+    height, width = np.maximum(np.rint(_SIDE * size / size.max()), 1).astype(int).tolist()
+    grey = Image.fromarray(pixels[window]).resize((width, height), Image.Resampling.BICUBIC)
+    smooth = Image.fromarray(mask[window].astype(np.uint8) * np.uint8(255)).resize(
+        (width, height), Image.Resampling.BILINEAR
+    )
+    inside = np.asarray(smooth) >= 128
+    grown = np.asarray(smooth.filter(ImageFilter.MaxFilter(5))) >= 128
+    colour = np.array(grey.convert("RGB"))
+    colour[grown & ~inside] = _CONTOUR  # outside the lesion, so that it hides none of it
+    return Image.fromarray(colour)
+
+
+def _span(covered: Mask) -> slice:
+    first, last = np.flatnonzero(covered)[[0, -1]]
+    margin = max(round(_MARGIN * (last + 1 - first)), 2)
+    return slice(max(first - margin, 0), last + 1 + margin)
