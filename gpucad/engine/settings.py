@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gpucad.errors import InputError
 from gpucad.words import BackendName, Recipe, Region
 
 if TYPE_CHECKING:
@@ -32,9 +33,18 @@ class Execution:
         An existing cluster, as an address or a client.
     progress
         Whether to show progress on stderr.
+    timeout
+        Seconds after which a small case counts as hung. Larger cases get more, in proportion.
     """
 
     backend: BackendName = "auto"
     workers: int | None = None
     scheduler: str | Client | None = None
     progress: bool = True
+    timeout: float = 60.0
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InputError(f"workers must be 1 or more, not {self.workers}")
+        if not 0 < self.timeout <= 1e6:
+            raise InputError(f"timeout must be between 0 and 1e6 seconds, not {self.timeout}")

@@ -1,0 +1,117 @@
+"""The process that hosts a local cluster. See `gpucad.engine.cluster.local_cluster`."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import multiprocessing.forkserver
+import multiprocessing.util
+import os
+import pickle
+import shutil
+import signal
+import sys
+import threading
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+
+if TYPE_CHECKING:
+    from distributed import LocalCluster
+
+    from gpucad.engine.jobs import Job
+
+ORDER_VARIABLE = "GPUCAD_CLUSTER_ORDER"
+
+CLUSTER_OPTIONS: dict[str, Any] = {
+    "host": "127.0.0.1",
+    "protocol": "tcp://",
+    # Left alone, the HTTP server listens on every interface, whatever the host.
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    # Workers hold no results to spill, and one large volume may need more than an even share.
+    "memory_limit": 0,
+    "silence_logs": logging.CRITICAL + 1,
+    "asynchronous": True,
+}
+DASK_SETTINGS: dict[str, Any] = {
+    # The engine retries for itself, in a way that finds the case to blame.
+    "distributed.scheduler.allowed-failures": 0,
+    "distributed.scheduler.work-stealing-interval": "100ms",
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
+
+
+def main() -> None:
+    """Start the cluster, print its address or the cause of failure, and serve until stdin ends."""
+    scratch = multiprocessing.util.get_temp_dir()
+    threading.Thread(target=_wait_for_coordinator, args=(scratch,), daemon=True).start()
+    answer = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    try:
+        asyncio.run(_serve(scratch, answer))
+    except Exception as error:
+        print(" ".join(str(error.__cause__ or error).split()), file=answer, flush=True)
+    _stop(scratch)
+
+
+async def _serve(scratch: str, answer: TextIO) -> None:
+    job, workers, most = pickle.loads(bytes.fromhex(os.environ[ORDER_VARIABLE]))
+    if job.backend == "cpu":
+        # One process imports and compiles, while this one starts the scheduler. Workers, and their
+        # replacements, are forked from it ready to run. A CUDA context would not survive that.
+        multiprocessing.forkserver.set_forkserver_preload(["gpucad.engine.preload"])
+        multiprocessing.forkserver.ensure_running()
+        sys.modules["pandas"] = None  # type: ignore[assignment]  # or Dask imports it for nothing
+    import dask
+
+    dask.config.set(
+        DASK_SETTINGS,
+        temporary_directory=scratch,
+        distributed__worker__multiprocessing_method="forkserver"
+        if job.backend == "cpu"
+        else "spawn",
+        distributed__scheduler__worker_ttl=max(2 * job.timeout, 60),
+    )
+    cluster = await _cluster(job, workers, most)
+    print(cluster.scheduler_address, file=answer, flush=True)
+    await cluster.scheduler.finished()
+
+
+def _cluster(job: Job, workers: int | None, most: int) -> LocalCluster:
+    from dask.system import CPU_COUNT
+    from distributed import LocalCluster
+
+    from gpucad.backend import gpu_count
+    from gpucad.engine.progress import say
+
+    if job.backend == "cpu":
+        count = min(workers or CPU_COUNT, most)
+        return LocalCluster(n_workers=count, threads_per_worker=1, **CLUSTER_OPTIONS)
+    count = min(workers or most, gpu_count(), most)
+    if find_spec("dask_cuda"):
+        from dask_cuda import LocalCUDACluster
+
+        return LocalCUDACluster(n_workers=count, threads_per_worker=2, **CLUSTER_OPTIONS)
+    if count > 1:
+        say("dask-cuda is not installed, so only one GPU is used")
+    return LocalCluster(n_workers=1, threads_per_worker=2, **CLUSTER_OPTIONS)
+
+
+def _wait_for_coordinator(scratch: str) -> None:
+    os.read(0, 1)
+    _stop(scratch)
+
+
+def _stop(scratch: str) -> NoReturn:
+    """Workers hold nothing worth saving. The resource tracker outlasts SIGTERM, and tidies up."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGCONT)
+    os.killpg(0, signal.SIGTERM)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

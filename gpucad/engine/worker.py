@@ -1,0 +1,103 @@
+"""What a worker does with a batch. A small job calls the same code in its own process.
+
+Schedulers import this module too, so readers and kernels are imported only where they are used.
+"""
+
+import asyncio
+import os
+import pickle
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
+from functools import lru_cache, partial
+from importlib import import_module
+from itertools import islice
+from typing import Any
+
+from gpucad.backend import Backend, resolve_backend, select_backend
+from gpucad.engine.decoding import read_ahead
+from gpucad.engine.jobs import Job, Task, split
+from gpucad.engine.keys import stamp_companions
+from gpucad.engine.outcomes import Outcome
+from gpucad.engine.recovery import BrokenBackendError
+from gpucad.engine.watchdog import exit_after
+from gpucad.errors import GpucadError
+from gpucad.words import BackendName, Recipe, Region
+
+# The work measured in one call: enough to hide the call on a core, or to fill a GPU.
+GROUP_WORK = {"cpu": 1 << 21, "cuda": 1 << 27}
+
+_starting = threading.Lock()
+
+
+def run_batch(job: Job, tasks: Sequence[Task], watched: bool = False) -> Iterator[list[Outcome]]:
+    """Load and process tasks a group at a time, and yield each group's outcomes.
+
+    If ``watched``, a group that outlasts its time limit ends the process.
+    """
+    stage = import_module("gpucad.engine.outlining" if job.drafts else "gpucad.engine.measuring")
+    name = resolve_backend(job.backend)
+    # A rerun that only retries unreadable files need not load any kernel.
+    backend = partial(ready_backend, job)
+
+    def load(task: Task) -> tuple[str, Any]:
+        return stamp_companions(task.case), stage.load(task, job.settings)
+
+    loads = read_ahead(load, tasks) if name == "cuda" else (load(task) for task in tasks)
+    with closing(loads):
+        for group in split(tasks, job, GROUP_WORK[name]):
+            with exit_after(job.time_limit(group)) if watched else nullcontext():
+                stamps, loaded = zip(*islice(loads, len(group)), strict=True)
+                outcomes = stage.process(job, group, loaded, backend)
+            del loaded  # or two groups' pixels would be held while the next one loads
+            yield [o._replace(companions=s) for o, s in zip(outcomes, stamps, strict=True)]
+
+
+def run_pickled_batch(payload: bytes) -> list[Outcome]:
+    """Run a batch as a Dask task. It travels as bytes, which Dask need not search for futures."""
+    from distributed import get_worker
+
+    job, tasks = pickle.loads(payload)
+    check(job)
+    ready_backend(job)
+    # A worker that is a thread of the user's own process must never be ended.
+    expendable = not get_worker().address.startswith("inproc")
+    try:
+        return [outcome for group in run_batch(job, tasks, expendable) for outcome in group]
+    except BrokenBackendError:
+        if expendable:
+            os._exit(1)  # only a new process gets a new CUDA context, and the nanny starts one
+        raise
+
+
+def check(job: Job) -> str:
+    """Make sure that this worker can do a job, and return the name of the backend it will use."""
+    if job.version != Job.version:
+        ours, theirs = ("{} (definitions {})".format(*v) for v in (Job.version, job.version))
+        raise GpucadError(f"a worker has gpucad version {ours}, but this machine has {theirs}")
+    for path in job.probes:
+        if not os.access(path, os.R_OK):
+            raise GpucadError(
+                f"a worker cannot see {path}: mount the archive at the same path on every machine"
+            )
+    return resolve_backend(job.backend)
+
+
+async def prepare(job: Job) -> None:
+    """Compile a job's kernels, off the event loop so that the worker's heartbeat goes on."""
+    await asyncio.to_thread(ready_backend, job)
+
+
+def ready_backend(job: Job) -> Backend:
+    """Return the job's backend, checked, with its kernels compiled or loaded from their cache."""
+    with _starting:
+        return _ready_backend(job.backend, job.settings.recipe, job.settings.region)
+
+
+@lru_cache
+def _ready_backend(name: BackendName, recipe: Recipe, region: Region) -> Backend:
+    from gpucad.features.measure import warm_up
+
+    backend = select_backend(name)
+    warm_up(recipe, region, backend)
+    return backend
