@@ -1,13 +1,13 @@
 """Finding the cases in a file, a folder or a manifest. Every command does it this way."""
 
 import glob
-import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpucad.archive.cases import Case
+from gpucad.archive.formats import recognise, sniff
 from gpucad.archive.names import (
     DICOM_SUFFIXES,
     IMAGE_SUFFIXES,
@@ -103,18 +103,14 @@ def _sort_out(
             files.append((path,))
         elif lowered.endswith(SHEET_SUFFIXES):
             skipped[prefix + name] = "a table or text file"
-        elif not os.access(path, os.R_OK):
+        elif (kind := sniff(path)) == "DICOM":
+            dicom.append(path)
+        elif kind or (lowered.endswith(DICOM_SUFFIXES) and recognise(path) is None):
             files.append((path,))
         else:
-            from gpucad.archive.read import skip_reason, sniff
+            from gpucad.archive.read import skip_reason
 
-            kind = sniff(path)
-            if kind == "dicom":
-                dicom.append(path)
-            elif kind or (lowered.endswith(DICOM_SUFFIXES) and "DICOM" not in skip_reason(path)):
-                files.append((path,))
-            else:
-                skipped[prefix + name] = skip_reason(path)
+            skipped[prefix + name] = skip_reason(path)
     return files, dicom_scans(dicom)
 
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from gpucad.archive.formats import sniff
+
 
 def dicom_scans(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
     """Group one folder's DICOM files into scans. Only an archive that has some imports pydicom."""
@@ -31,10 +33,8 @@ class Stacks:
         return (path,)
 
     def _scans(self, folder: Path) -> dict[Path, tuple[Path, ...]]:
-        from gpucad.archive.read import sniff
-
         if folder not in self._folders:
             files = sorted(folder.glob("[!.]*"))
-            dicom = (file for file in files if file.is_file() and sniff(file) == "dicom")
+            dicom = (file for file in files if file.is_file() and sniff(file) == "DICOM")
             self._folders[folder] = {file: scan for scan in dicom_scans(dicom) for file in scan}
         return self._folders[folder]

@@ -1,0 +1,70 @@
+"""The command line. Nothing heavy is imported until a command runs."""
+
+import errno
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from gpucad.cli.parser import build_parser
+from gpucad.errors import GpucadError
+
+FAILED = 1
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds a run just as Ctrl-C does."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit code. No fault of the user's shows a traceback."""
+    arguments = vars(build_parser().parse_args(argv))
+    handler = arguments.pop("handler")
+    try:
+        with _sigterm_as_interrupt():
+            code: int = handler(**arguments)
+            sys.stdout.flush()
+        return code
+    except KeyboardInterrupt as stop:
+        resumes = "; the same command resumes" if arguments.get("output") else ""
+        _complain(f"stopped{resumes}")
+        return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Python would complain again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except GpucadError as error:
+        _complain(f"error: {error}")
+    except OSError as error:
+        _complain(f"error: {_explain(error)}")
+    except MemoryError:
+        _complain("error: out of memory; try fewer --workers")
+    return FAILED
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _explain(error: OSError) -> str:
+    cause = os.strerror(error.errno) if error.errno else str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"the disk is full ({cause}): free some space, and the same command resumes"
+    return f"{error.filename}: {cause}" if error.filename else cause
+
+
+def _complain(message: str) -> None:
+    line = "".join(c if c.isprintable() else " " for c in message)
+    print(f"gpucad: {line}", file=sys.stderr)

@@ -1,0 +1,144 @@
+"""The commands' arguments. Each is named as in the Python twin, which holds its default."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn, get_args
+
+from gpucad.cli import handlers
+from gpucad.version import __version__
+from gpucad.words import BackendName, Recipe, Region, SvmKernel
+
+_ARCHIVE = "a file, a folder or a manifest"
+_ARCHIVE_OR_TABLE = "a file, a folder, a manifest or a features table"
+_MODEL = "a file that `gpucad train` wrote, or a shipped model's name"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Say what is wrong in one line, without the usage before it."""
+        self.exit(2, f"{self.prog}: error: {message} (see `{self.prog} --help`)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser. Its result's ``handler`` takes the other values as keywords."""
+    parser = _Parser(
+        prog="gpucad",
+        description="Score archives of 2D and 3D ultrasound as benign or malignant. "
+        "Research software, not a medical device.",
+        epilog="Exit codes: 0 all done; 3 finished, with error rows; 1 or 2 could not run.",
+    )
+    parser.add_argument("--version", action="version", version=f"gpucad {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(handler: Callable[..., int], purpose: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            handler.__name__,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            argument_default=argparse.SUPPRESS,
+        )
+        added.set_defaults(handler=handler)
+        return added
+
+    demo = command(handlers.demo, "train and score on synthetic 3D phantoms")
+    demo.add_argument("output", nargs="?", metavar="DIR", help="a new folder to keep the files in")
+    _backend(demo)
+    _quiet(demo)
+
+    scan = command(handlers.scan, "list an archive's cases as an editable manifest")
+    _files(scan, _ARCHIVE, "TABLE", "the manifest (default: stdout)", required=False)
+
+    features = command(handlers.features, "measure each slice of each case")
+    _files(features, _ARCHIVE, "TABLE", "a .csv or .parquet file; the same one again resumes")
+    _recipe(features, required=True)
+    _measuring(features)
+
+    segment = command(handlers.segment, "outline each lesion and write its mask")
+    _files(segment, _ARCHIVE, "DIR", "the folder for masks/ and cases.csv")
+    _measuring(segment, regions=("box", "auto"))
+
+    train = command(handlers.train, "fit a model to labelled cases")
+    _files(train, _ARCHIVE_OR_TABLE, "MODEL", "the model's .json file")
+    _recipe(train, required=True)
+    _training(train)
+    _measuring(train)
+
+    evaluate = command(handlers.evaluate, "cross-validate a recipe, or test a model")
+    results = "the folder for metrics.json, predictions.csv and report.html"
+    _files(evaluate, _ARCHIVE_OR_TABLE, "DIR", results, required=False)
+    subject = evaluate.add_mutually_exclusive_group(required=True)
+    _recipe(subject, required=False)
+    subject.add_argument("--model", help=_MODEL)
+    add = _training(evaluate).add_argument
+    add("--folds", type=int, metavar="N", help="outer folds, grouped by patient (default: 5)")
+    add("--compare-kernels", action="store_true", help="also try each SVM kernel")
+    add("--compare-groups", action="store_true", help="also try each group of features alone")
+    _measuring(evaluate)
+
+    score = command(handlers.score, "call each case benign or malignant")
+    results = "a .csv or .parquet file; the same one again resumes (default: stdout)"
+    _files(score, _ARCHIVE_OR_TABLE, "TABLE", results, required=False)
+    score.add_argument("--model", required=True, help=_MODEL)
+    score.add_argument(
+        "--report",
+        nargs="?",
+        const=True,
+        metavar="HTML",
+        help="also write a page of ranked cases, by default named after the table",
+    )
+    _measuring(score)
+
+    info = command(handlers.info, "describe a model, or this installation")
+    info.add_argument("model", nargs="?", metavar="MODEL", help=_MODEL)
+    return parser
+
+
+def _files(
+    parser: argparse.ArgumentParser, takes: str, kind: str, gives: str, required: bool = True
+) -> None:
+    add = parser.add_argument
+    add("input", metavar="INPUT", help=takes)
+    add("-o", "--output", metavar=kind, required=required, default=None, help=gives)
+    add("--labels", metavar="TABLE", help="labels by file, id or patient: CSV, TSV, xlsx, Parquet")
+    add("--overwrite", action="store_true", help="replace an existing output; never an input")
+    _quiet(parser)
+
+
+def _recipe(parser: argparse._ActionsContainer, required: bool) -> None:
+    parser.add_argument(
+        "--recipe", choices=get_args(Recipe), required=required, help="the features"
+    )
+
+
+def _measuring(
+    parser: argparse.ArgumentParser, regions: tuple[str, ...] = get_args(Region)
+) -> None:
+    add = parser.add_argument_group("what is measured").add_argument
+    add("--region", choices=regions, help="(default: by the model, and what the cases have)")
+    add("--axis", type=int, choices=range(3), help="slice volumes along z (default), y or x")
+    group = parser.add_argument_group("where it runs")
+    _backend(group)
+    add = group.add_argument
+    add("--workers", type=int, metavar="N", help="cores or GPUs of this machine (default: all)")
+    add("--scheduler", metavar="ADDRESS", help="an existing Dask cluster")
+    add("--timeout", type=float, metavar="S", help="seconds until a small case counts as hung")
+
+
+def _training(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("training")
+    add = group.add_argument
+    add("--kernel", choices=get_args(SvmKernel), help="the SVM's kernel (default: rbf)")
+    add("--sensitivity", type=float, metavar="SHARE", help="set the threshold for it, as in 0.95")
+    add("--seed", type=int, metavar="N", help="for folds and sampling (default: 0)")
+    add("--samples", type=int, metavar="N", help="the most slices to fit the final SVM on")
+    return group
+
+
+def _backend(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--backend", choices=get_args(BackendName), help="(default: auto, the GPU if there is one)"
+    )
+
+
+def _quiet(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress or summary")

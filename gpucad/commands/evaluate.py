@@ -1,0 +1,120 @@
+"""``gpucad evaluate``: how well a recipe or a model does on cases that it has not seen."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpucad.classifier.evaluation import cross_validate, external_test
+from gpucad.classifier.findings import Evaluation
+from gpucad.classifier.model import Model
+from gpucad.classifier.options import TrainingOptions
+from gpucad.classifier.training import STEPS
+from gpucad.commands.labelled import labelled_chunks, require_both_classes
+from gpucad.commands.outputs import claim_folder, output_path
+from gpucad.commands.run import AnyPath, Run, recorded_command
+from gpucad.commands.score import use_model
+from gpucad.commands.sources import Archive, Input, Table, open_source
+from gpucad.commands.summary import Summary
+from gpucad.engine.progress import progress
+from gpucad.engine.settings import Execution
+from gpucad.errors import InputError
+from gpucad.tables.write import write_table
+from gpucad.words import BackendName, Recipe, Region, SvmKernel
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_PREDICTIONS = "predictions.csv"
+_FILES = (_PREDICTIONS, "metrics.json", "report.html")
+_FOLDS = 5
+
+
+def evaluate(
+    input: Input,
+    output: AnyPath | None = None,
+    *,
+    recipe: Recipe | None = None,
+    model: Model | AnyPath | None = None,
+    region: Region | None = None,
+    axis: int | None = None,
+    labels: AnyPath | None = None,
+    folds: int = _FOLDS,
+    compare_kernels: bool = False,
+    compare_groups: bool = False,
+    kernel: SvmKernel = TrainingOptions.kernel,
+    sensitivity: float | None = None,
+    seed: int = TrainingOptions.seed,
+    samples: int = TrainingOptions.samples,
+    backend: BackendName = "auto",
+    workers: int | None = None,
+    scheduler: str | Client | None = None,
+    timeout: float = Execution.timeout,
+    overwrite: bool = False,
+    quiet: bool = False,
+    summary: Summary | None = None,
+) -> Evaluation:
+    """Cross-validate a recipe by patient, or test a trained model.
+
+    Parameters
+    ----------
+    input
+        A folder, a manifest, or a features table as a file or a DataFrame.
+    output
+        The folder for ``metrics.json``, ``predictions.csv`` and ``report.html``.
+    recipe, model
+        Exactly one of them.
+    compare_kernels, compare_groups
+        With a recipe, also run each SVM kernel, or each group of features alone.
+    """
+    options = TrainingOptions(kernel, sensitivity, seed, samples)
+    execution = Execution(backend, workers, scheduler, not quiet, timeout)
+    run = Run("evaluate", execution, summary or Summary())
+    folder = output_path(output)
+    use: Recipe | Model
+    if recipe is not None and model is None:
+        use = recipe
+        run.facts["training"] = asdict(options) | {"folds": folds}
+    elif model is not None and recipe is None:
+        use = use_model(run, model)
+        trains = options != TrainingOptions(seed=seed) or folds != _FOLDS
+        if trains or compare_kernels or compare_groups:
+            raise InputError("a model is tested as it was trained: training options need --recipe")
+    else:
+        raise InputError("give either a recipe to cross-validate or a model to test")
+    source = open_source(run, input, use, region, axis, labels, labelled_only=True)
+    if recipe is not None:
+        require_both_classes(source)
+
+    repeated = folder is not None and recorded_command(folder) == run.command
+    with claim_folder(run, folder, _FILES, overwrite or repeated):
+        with labelled_chunks(source, folder and folder / _PREDICTIONS) as chunks:
+            if isinstance(use, Model):
+                evaluation = external_test(use, chunks(), run.local_backend, seed=seed)
+            else:
+                with progress(STEPS, "steps of cross-validation", not quiet) as advance:
+                    evaluation = cross_validate(
+                        chunks,
+                        use,
+                        options,
+                        run.local_backend,
+                        folds=folds,
+                        compare_kernels=compare_kernels,
+                        compare_groups=compare_groups,
+                        advance=advance,
+                    )
+        if left_out := run.summary.unlabelled:
+            evaluation.metrics["unlabelled"] = left_out
+            evaluation.metrics["notes"].append(f"Left out as normal or unlabelled: {left_out:,}.")
+        if folder is not None:
+            _write(evaluation, source, folder)
+        run.finish(folder)
+    return evaluation
+
+
+def _write(evaluation: Evaluation, source: Archive | Table, folder: Path) -> None:
+    from gpucad.report.evaluation import write_evaluation
+
+    write_table([evaluation.predictions], folder / _PREDICTIONS)
+    write_evaluation(evaluation, folder, source.thumbnails())

@@ -1,0 +1,71 @@
+"""``gpucad features``: a table with a row a sample."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from gpucad.commands.outputs import claim_file, has_columns, table_path
+from gpucad.commands.run import AnyPath, Run
+from gpucad.commands.sources import holds_features, open_source
+from gpucad.commands.summary import Summary
+from gpucad.engine.settings import Execution
+from gpucad.errors import InputError
+from gpucad.tables.write import write_table
+from gpucad.words import BackendName, Recipe, Region
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def feature_table(
+    input: AnyPath,
+    output: AnyPath | None = None,
+    *,
+    recipe: Recipe,
+    region: Region | None = None,
+    axis: int = 0,
+    labels: AnyPath | None = None,
+    backend: BackendName = "auto",
+    workers: int | None = None,
+    scheduler: str | Client | None = None,
+    timeout: float = Execution.timeout,
+    overwrite: bool = False,
+    quiet: bool = False,
+    summary: Summary | None = None,
+) -> pd.DataFrame | None:
+    """Measure every slice of every case.
+
+    Parameters
+    ----------
+    input
+        A file, a folder or a manifest.
+    output
+        A CSV or Parquet file. Given the same one again, only new, changed or failed cases are
+        measured.
+    region
+        By default the cases' masks, else their boxes, else the field for recipe ``ovarian`` and
+        ``auto`` for the others.
+
+    Returns
+    -------
+    pandas.DataFrame or None
+        The table, unless it was streamed to ``output``: it need not fit in memory then.
+    """
+    execution = Execution(backend, workers, scheduler, not quiet, timeout)
+    run = Run("features", execution, summary or Summary())
+    path = table_path(output)
+    if holds_features(input):
+        raise InputError(f"{input} already holds features: give it to train, evaluate or score")
+    source = open_source(run, input, recipe, region, axis, labels)
+    table = None
+    with claim_file(run, path, overwrite, has_columns(["id", "slice", "status", "message"])):
+        with closing(source.chunks(path)) as chunks:
+            if path is None:
+                table = pd.concat(run.summary.counting(chunks), ignore_index=True)
+            else:
+                write_table(run.summary.counting(chunks), path)
+        run.finish(path)
+    return table

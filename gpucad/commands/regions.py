@@ -1,0 +1,85 @@
+"""Choosing a run's one kind of region.
+
+A mix is refused: cases that someone outlined differ from those that nobody did, and an SVM would
+learn that.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import get_args
+
+from gpucad.archive.cases import Case
+from gpucad.commands.summary import listing
+from gpucad.errors import InputError
+from gpucad.words import Recipe, Region
+
+COMPUTED: tuple[Region, ...] = ("box", "auto")
+
+_DRAWN, _BOX, _NOTHING = "with a mask", "with only a box", "with no mask or box"
+_SEGMENTED: dict[str, Region] = {f"segmented with region {name}": name for name in COMPUTED}
+
+
+def region_for_recipe(cases: Sequence[Case], recipe: Recipe, asked: Region | None) -> Region:
+    """Return the region asked for, else the most exact one that the cases all have."""
+    check_region(asked)
+    kinds = Counter(map(_kind, cases))
+    segmented = [region for kind, region in _SEGMENTED.items() if kind in kinds]
+    if asked == "mask" and segmented:
+        # Masks that gpucad computed keep their origin, for the model to remember.
+        if _DRAWN in kinds or len(segmented) > 1:
+            raise InputError(f"the masks differ in origin ({listing(kinds)}): use --region box")
+        return segmented[0]
+    if asked:
+        return asked
+    unprompted: Region = "field" if recipe == "ovarian" else "auto"
+    return _only({_DRAWN: "mask", _BOX: "box", _NOTHING: unprompted, **_SEGMENTED}, kinds)
+
+
+def region_for_model(cases: Sequence[Case], trained: Region, asked: Region | None) -> Region:
+    """Return a region of the kind that a model was trained on.
+
+    A model of computed contours takes a drawn mask as a box, and searches where it has neither.
+    """
+    check_region(asked)
+    allowed = COMPUTED if trained in COMPUTED else (trained,)
+    if asked and asked not in allowed:
+        raise InputError(
+            f"the model was trained with region {trained} and cannot score region {asked}: "
+            "leave --region out, or train a model with it"
+        )
+    if asked or trained not in COMPUTED:
+        return asked or trained
+    regions: dict[str, Region] = {_DRAWN: "box", _BOX: "box", _NOTHING: "auto", **_SEGMENTED}
+    return _only(regions, Counter(map(_kind, cases)), "box or auto")
+
+
+def region_for_segmenting(cases: Sequence[Case], asked: Region | None) -> Region:
+    """Return box or auto. A mask is only the reference for Dice, unless box is asked for."""
+    if asked and asked not in COMPUTED:
+        raise InputError(f"segmenting needs region box or auto, not {asked!r}")
+    kinds = Counter("with a box" if case.box else "with none" for case in cases)
+    return asked or _only({"with a box": "box", "with none": "auto"}, kinds, "box or auto")
+
+
+def check_region(region: Region | None) -> None:
+    """Refuse a word that is no region."""
+    if region is not None and region not in get_args(Region):
+        raise InputError(f"unknown region {region!r}: choose from {', '.join(get_args(Region))}")
+
+
+def _kind(case: Case) -> str:
+    if case.region in COMPUTED:
+        return f"segmented with region {case.region}"
+    return _DRAWN if case.mask else _BOX if case.box else _NOTHING
+
+
+def _only(
+    regions: dict[str, Region], kinds: Counter[str], choices: str = "mask, box, auto or field"
+) -> Region:
+    chosen = {regions[kind] for kind in kinds}
+    if len(chosen) > 1:
+        raise InputError(
+            f"the cases do not share one kind of region ({listing(kinds)}): "
+            f"choose with --region {choices}"
+        )
+    return chosen.pop()

@@ -1,0 +1,161 @@
+"""What every command does around its own work: finding cases, speaking, and keeping a record."""
+
+import json
+import os
+import platform
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import TypeAlias, get_args
+
+from gpucad.archive.cases import Case
+from gpucad.archive.find import find_cases
+from gpucad.archive.labels import apply_labels
+from gpucad.atomic import atomic_path
+from gpucad.commands.summary import Summary, counted
+from gpucad.engine.progress import say
+from gpucad.engine.settings import Execution
+from gpucad.errors import InputError
+from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
+from gpucad.features.table import COLUMNS
+from gpucad.version import __version__
+from gpucad.words import BackendName
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+
+RECORD_FORMAT = "gpucad-run"
+RECORD_VERSION = 1
+
+_LIBRARIES = ("numpy", "numba", "pandas", "pyarrow", "scikit-learn", "scikit-image", "dask")
+_DECODERS = ("pillow", "pydicom", "pyjpegls", "imagecodecs")
+_GPU_LIBRARIES = [
+    name.format(cuda) for name in ("cupy-cuda{}x", "cuml-cu{}", "cucim-cu{}") for cuda in (12, 13)
+]
+
+
+@dataclass
+class Run:
+    """One command's run.
+
+    Attributes
+    ----------
+    inputs
+        Every file or folder that the user named, none of which may be replaced.
+    facts
+        What the record says besides versions and counts.
+    """
+
+    command: str
+    execution: Execution
+    summary: Summary
+    inputs: list[Path] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)
+    facts: dict[str, object] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.execution.backend not in get_args(BackendName):
+            raise InputError(f"unknown backend {self.execution.backend!r}: use auto, cpu or cuda")
+
+    @property
+    def local_backend(self) -> BackendName:
+        """The backend for work in this process. Only a cluster's workers need to have a GPU."""
+        backend = self.execution.backend
+        return "auto" if backend == "cuda" and self.execution.scheduler is not None else backend
+
+    def say(self, *lines: str) -> None:
+        """Print on stderr, unless the run is quiet. File names cannot steer the terminal."""
+        for line in lines if self.execution.progress else ():
+            say(line if line.isprintable() else repr(line)[1:-1])
+
+    def uses(self, role: str, path: AnyPath) -> Path:
+        """Note an input."""
+        self.inputs.append(Path(path).expanduser())
+        self.facts[role] = str(self.inputs[-1].absolute())
+        return self.inputs[-1]
+
+    def find(self, source: AnyPath, labels: AnyPath | None, reserved: Iterable[str] = ()) -> None:
+        """Fill in ``cases``. A manifest's own columns keep clear of the ``reserved`` names."""
+        path = self.uses("input", source)
+        found = find_cases(path, {*COLUMNS, *feature_names("full"), *reserved})
+        self.summary.skipped = found.skipped
+        reasons = Counter(found.skipped.values()).most_common()
+        skipped = "; ".join(f"{reason} ({count:,})" for reason, count in reasons)
+        self.say(f"Found {counted(len(found.cases), 'case')} in {path}")
+        if skipped and self.command != "scan":
+            self.say(f"Skipped, as `gpucad scan` lists: {skipped}")
+        self.cases = found.cases if labels is None else self.label(found.cases, labels)
+
+    def label(self, cases: list[Case], table: AnyPath) -> list[Case]:
+        """Return the cases with a label table's labels, and say how well it fitted."""
+        path = self.uses("labels", table)
+        labelled = apply_labels(cases, path)
+        changed = sum(
+            old.label not in (None, new.label)
+            for old, new in zip(cases, labelled.cases, strict=True)
+        )
+        self.say(
+            f"{path} lists {counted(len(cases) - labelled.unlisted_cases, 'case')} of "
+            f"{len(cases):,}, and has {counted(labelled.unused_rows, 'row')} for no case here"
+            + (f"; it changes {counted(changed, 'label')}" if changed else "")
+        )
+        return labelled.cases
+
+    def note_backend(self) -> str:
+        """Record where the work runs and return it in words. An unusable backend stops here."""
+        from gpucad.backend import resolve_backend
+
+        backend, scheduler = self.execution.backend, self.execution.scheduler
+        if scheduler is None:
+            self.facts |= {"backend": resolve_backend(backend), "workers": self.execution.workers}
+            return f"backend {self.facts['backend']}"
+        address = scheduler if isinstance(scheduler, str) else scheduler.scheduler.address
+        self.facts |= {"backend": backend, "scheduler": address}
+        return f"backend {backend} on the cluster at {address}"
+
+    def finish(self, output: Path | None) -> None:
+        """Write the record beside the output, and print the closing summary."""
+        summary = self.summary
+        if summary.statuses:
+            self.say(*summary.lines())
+        if output is None:
+            return
+        record = {
+            "format": RECORD_FORMAT,
+            "version": RECORD_VERSION,
+            "command": self.command,
+            **self.facts,
+            "cases": dict(summary.statuses),
+            "errors": dict(summary.errors),
+            "grey_mappings": dict(summary.grey_mappings),
+            "unlabelled": summary.unlabelled,
+            "definitions": DEFINITIONS_VERSION,
+            "versions": versions(),
+        }
+        with atomic_path(record_path(output)) as draft:
+            draft.write_text(json.dumps(record, indent=2) + "\n", encoding="ascii")
+        self.say(f"Wrote {output}")
+
+
+def record_path(output: Path) -> Path:
+    """Return where an output's record lies."""
+    return output / "run.json" if output.is_dir() else output.with_name(f"{output.name}.run.json")
+
+
+def recorded_command(output: Path) -> object:
+    """Return the command that wrote an output, or None if no record says."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        record = json.loads(record_path(output).read_bytes())
+        return record["command"] if record["format"] == RECORD_FORMAT else None
+    return None
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of gpucad, Python and the installed libraries that touch a result."""
+    found = {"gpucad": __version__, "python": platform.python_version()}
+    for name in (*_LIBRARIES, *_DECODERS, *_GPU_LIBRARIES):
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found

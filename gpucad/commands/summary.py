@@ -1,0 +1,85 @@
+"""What became of a run's cases."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+_MOST_CAUSES = 12
+
+
+@dataclass
+class Summary:
+    """Counts that a command fills in. Pass a fresh one as ``summary=`` to read them afterwards.
+
+    Attributes
+    ----------
+    statuses, predictions, grey_mappings
+        Cases by their value in that column.
+    errors, examples
+        Error rows by cause, and the first id and message of each cause.
+    unlabelled
+        Cases left out of training or evaluation: labelled normal, or not at all.
+    skipped
+        Paths in the input folder that are no case, and why.
+    """
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    predictions: Counter[str] = field(default_factory=Counter)
+    grey_mappings: Counter[str] = field(default_factory=Counter)
+    errors: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, tuple[str, str]] = field(default_factory=dict)
+    unlabelled: int = 0
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def counting(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Pass a table's chunks on, counting each case once even if it spans several."""
+        previous = None
+        for chunk in chunks:
+            if len(chunk):
+                self._count(chunk[~chunk["id"].duplicated() & (chunk["id"] != previous)])
+                previous = chunk["id"].iloc[-1]
+            yield chunk
+
+    def _count(self, cases: pd.DataFrame) -> None:
+        self.statuses.update(cases["status"].tolist())
+        measured = cases[cases["status"] == "ok"]
+        for column, counts in (
+            ("prediction", self.predictions),
+            ("grey_mapping", self.grey_mappings),
+        ):
+            if column in measured:
+                counts.update(measured[column].tolist())
+        failed = cases[cases["status"] == "error"]
+        for case, message in zip(failed["id"].tolist(), failed["message"].tolist(), strict=True):
+            cause, _, detail = message.partition(": ")
+            self.errors[cause] += 1
+            self.examples.setdefault(cause, (case, detail))
+
+    def lines(self) -> list[str]:
+        """Return the closing summary."""
+        lines = [f"{counted(self.statuses.total(), 'case')}: {listing(self.statuses)}"]
+        if self.predictions:
+            lines.append(f"Predictions: {listing(self.predictions)}")
+        if self.errors:
+            lines.append("Errors by cause:")
+        for cause, count in self.errors.most_common(_MOST_CAUSES):
+            case, detail = self.examples[cause]
+            lines.append(f"  {count:,} {cause}, such as {case}" + (f": {detail}" if detail else ""))
+        if len(self.errors) > _MOST_CAUSES:
+            lines.append(f"  and {counted(len(self.errors) - _MOST_CAUSES, 'rarer cause')}")
+        if len(self.grey_mappings) > 1:
+            mappings = ", ".join(f"{name} ({n:,})" for name, n in self.grey_mappings.most_common())
+            lines.append(f"The archive mixes grey mappings, so textures may differ: {mappings}")
+        return lines
+
+
+def counted(number: int, noun: str) -> str:
+    """Return ``1 case`` or ``1,200 cases``."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(counts: Counter[str]) -> str:
+    """Return ``12 ok, 1 error``."""
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
