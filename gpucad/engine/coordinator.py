@@ -1,18 +1,19 @@
 """Deciding what is left to do, and whether it needs workers."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice, starmap
 from pathlib import Path
 
 from gpucad.archive.cases import Case
 from gpucad.backend import resolve_backend
-from gpucad.engine.jobs import Job, Task, sized_tasks, take_batch
+from gpucad.engine.jobs import CASE_WORK, Job, resized, task_of
 from gpucad.engine.journal import Journal
-from gpucad.engine.outcomes import Outcome, suspect
+from gpucad.engine.outcomes import Outcome, Record, suspect
 from gpucad.engine.progress import progress, say
 from gpucad.engine.recovery import BrokenBackendError
 from gpucad.engine.settings import Execution
@@ -46,30 +47,30 @@ def fill_journal(
                 del left[outcome.key]
             advance(len(outcomes))
 
-        trusted = all(states.get(key) != "suspect" for key in left)
-        if trusted and (tasks := _small_job(left, job, execution)):
-            # Should one of them take this process down, the next run will hand them to workers.
-            journal.record(suspect(task.key, CaseError("not finished")) for task in tasks)
-            with suppress(BrokenBackendError):
-                for outcomes in run_batch(job, tasks):
-                    record(outcomes)
+        asked = execution.scheduler is not None or min(execution.workers or 1, len(left)) > 1
+        if not asked and all(states.get(key) != "suspect" for key in left):
+            _run_if_small(journal, left, job, record)
         if left:
             _run_on_workers(left, job, execution, record)
 
 
-def _small_job(left: Mapping[bytes, Case], job: Job, execution: Execution) -> list[Task]:
-    """Every task, if they are too few to be worth workers and none were asked for. Else none."""
-    if execution.scheduler is not None or min(execution.workers or 1, len(left)) > 1:
-        return []
-    tasks = take_batch(sized_tasks(left.items()), job, SMALL_JOB_WORK)
-    return tasks if sum(map(job.work, tasks)) < SMALL_JOB_WORK else []
+def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record: Record) -> None:
+    """Do the cases in this process, if both their files' lengths and their headers are small."""
+    most = SMALL_JOB_WORK // CASE_WORK + 1
+    tasks = deque(task_of(key, case) for key, case in islice(left.items(), most))
+    if job.work(tasks) > SMALL_JOB_WORK:
+        return
+    # Should one of them take this process down, the next run will hand them to workers.
+    journal.record(suspect(task.key, CaseError("not finished")) for task in tasks)
+    tasks = resized(tasks)
+    if job.work(tasks) <= SMALL_JOB_WORK:
+        with suppress(BrokenBackendError):
+            for outcomes in run_batch(job, tasks):
+                record(outcomes)
 
 
 def _run_on_workers(
-    left: Mapping[bytes, Case],
-    job: Job,
-    execution: Execution,
-    record: Callable[[Sequence[Outcome]], None],
+    left: Mapping[bytes, Case], job: Job, execution: Execution, record: Record
 ) -> None:
     from gpucad.engine.cluster import ClusterLostError, existing_cluster, local_cluster
     from gpucad.engine.dispatch import dispatch
@@ -77,14 +78,14 @@ def _run_on_workers(
     if execution.scheduler is not None:
         job = replace(job, probes=_probes(list(left.values()), job))
         with existing_cluster(execution.scheduler) as client:
-            dispatch(client, job, list(left.items()), record)
+            dispatch(client, job, starmap(task_of, left.items()), record)
         return
     for starts_left in reversed(range(LOCAL_CLUSTER_STARTS)):
         with (
             suppress(*[ClusterLostError] if starts_left else []),
             local_cluster(job, execution.workers, most=len(left)) as client,
         ):
-            dispatch(client, job, list(left.items()), record)
+            dispatch(client, job, starmap(task_of, left.items()), record)
             return
 
 

@@ -1,6 +1,8 @@
 """What the coordinator sends to workers: a job, and batches of its tasks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +19,7 @@ CASE_WORK = 1 << 16
 REGION_WEIGHT: dict[Region, int] = {"mask": 1, "field": 1, "box": 8, "auto": 16}
 RECIPE_WEIGHT: dict[Recipe, int] = {"ovarian": 0, "breast": 0, "full": 4}
 WORK_PER_TIMEOUT = 1 << 26
+VOXELS_PER_BYTE = 2
 
 
 class Task(NamedTuple):
@@ -48,37 +51,35 @@ class Job:
     probes: tuple[Path, ...] = ()
     version: tuple[str, int] = (__version__, DEFINITIONS_VERSION)
 
-    def work(self, task: Task) -> int:
-        """Estimate a task's cost."""
+    def work(self, tasks: Iterable[Task]) -> int:
+        """Estimate the cost of some tasks."""
         weight = REGION_WEIGHT[self.settings.region] + RECIPE_WEIGHT[self.settings.recipe]
-        return (CASE_WORK + task.voxels) * weight
+        return weight * sum(CASE_WORK + task.voxels for task in tasks)
 
-    def time_limit(self, tasks: Sequence[Task]) -> float:
+    def time_limit(self, tasks: Iterable[Task]) -> float:
         """Return the seconds after which a worker gives up on these tasks."""
-        return self.timeout * (1 + sum(map(self.work, tasks)) / WORK_PER_TIMEOUT)
+        return self.timeout * (1 + self.work(tasks) / WORK_PER_TIMEOUT)
 
 
-def sized_tasks(cases: Iterable[tuple[bytes, Case]]) -> Iterator[Task]:
-    """Read each case's size only as it is wanted, so that workers start on the first at once."""
+def task_of(key: bytes, case: Case) -> Task:
+    """Size a case by its files' length, without opening one: that could hang or crash."""
+    length = 0
+    with suppress(OSError, ValueError):
+        length = case.image.stat().st_size * max(len(case.series), 1)
+    return Task(key, replace(case, extra={}) if case.extra else case, VOXELS_PER_BYTE * length)
+
+
+def resized(tasks: Iterable[Task]) -> deque[Task]:
+    """Size cases by their headers."""
     from gpucad.archive.load import estimate_voxels
 
-    for key, case in cases:
-        yield Task(key, replace(case, extra={}), estimate_voxels(case))
+    return deque(task._replace(voxels=estimate_voxels(task.case)) for task in tasks)
 
 
-def take_batch(tasks: Iterator[Task], job: Job, work: int, most: int | None = None) -> list[Task]:
+def take_batch(tasks: deque[Task], job: Job, work: int, most: int | None = None) -> list[Task]:
     """Take tasks until they add up to ``work``, there are ``most`` of them, or none is left."""
-    batch = []
-    for task in tasks:
-        batch.append(task)
-        work -= job.work(task)
-        if work <= 0 or len(batch) == most:
-            break
+    batch: list[Task] = []
+    while tasks and work > 0 and len(batch) != most:
+        batch.append(tasks.popleft())
+        work -= job.work(batch[-1:])
     return batch
-
-
-def split(tasks: Iterable[Task], job: Job, work: int) -> Iterator[list[Task]]:
-    """Cut tasks into batches of about ``work`` each."""
-    remaining = iter(tasks)
-    while batch := take_batch(remaining, job, work):
-        yield batch

@@ -25,7 +25,7 @@ Loaded: TypeAlias = list[tuple[LoadedCase, Mask | None]] | CaseError
 
 
 def load(task: Task, settings: Settings) -> Loaded:
-    """Load a case. Its mask is the reference, and gives region ``box`` a box if there is none."""
+    """Load a case. Its mask is the reference, and for region ``box`` may give the box."""
     try:
         lesions = load_case(task.case, settings.axis)
         if settings.region == "box" and task.case.box is None:

@@ -7,8 +7,9 @@ import asyncio
 import os
 import pickle
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import lru_cache, partial
 from importlib import import_module
 from itertools import islice
@@ -16,7 +17,7 @@ from typing import Any
 
 from gpucad.backend import Backend, resolve_backend, select_backend
 from gpucad.engine.decoding import read_ahead
-from gpucad.engine.jobs import Job, Task, split
+from gpucad.engine.jobs import Job, Task, resized, take_batch
 from gpucad.engine.keys import stamp_companions
 from gpucad.engine.outcomes import Outcome
 from gpucad.engine.recovery import BrokenBackendError
@@ -44,26 +45,34 @@ def run_batch(job: Job, tasks: Sequence[Task], watched: bool = False) -> Iterato
         return stamp_companions(task.case), stage.load(task, job.settings)
 
     loads = read_ahead(load, tasks) if name == "cuda" else (load(task) for task in tasks)
+    waiting = deque(tasks)
     with closing(loads):
-        for group in split(tasks, job, GROUP_WORK[name]):
-            with exit_after(job.time_limit(group)) if watched else nullcontext():
+        while group := take_batch(waiting, job, GROUP_WORK[name]):
+            with _time_limit(job, group, watched):
                 stamps, loaded = zip(*islice(loads, len(group)), strict=True)
                 outcomes = stage.process(job, group, loaded, backend)
             del loaded  # or two groups' pixels would be held while the next one loads
             yield [o._replace(companions=s) for o, s in zip(outcomes, stamps, strict=True)]
 
 
-def run_pickled_batch(payload: bytes) -> list[Outcome]:
-    """Run a batch as a Dask task. It travels as bytes, which Dask need not search for futures."""
+def run_pickled_batch(payload: bytes) -> tuple[list[Outcome], bytes]:
+    """Run a batch as a Dask task. It travels as bytes, which Dask need not search for futures.
+
+    Files' lengths only hint at their voxels. So once the headers are read, the tasks beyond the
+    batch's allowance of work go back, pickled, beside the outcomes of the rest.
+    """
     from distributed import get_worker
 
-    job, tasks = pickle.loads(payload)
+    job, offered, allowance = pickle.loads(payload)
     check(job)
     ready_backend(job)
     # A worker that is a thread of the user's own process must never be ended.
     expendable = not get_worker().address.startswith("inproc")
+    with _time_limit(job, offered, expendable):
+        waiting = resized(offered)
+    groups = run_batch(job, take_batch(waiting, job, allowance), expendable)
     try:
-        return [outcome for group in run_batch(job, tasks, expendable) for outcome in group]
+        return [outcome for group in groups for outcome in group], pickle.dumps(waiting)
     except BrokenBackendError:
         if expendable:
             os._exit(1)  # only a new process gets a new CUDA context, and the nanny starts one
@@ -92,6 +101,10 @@ def ready_backend(job: Job) -> Backend:
     """Return the job's backend, checked, with its kernels compiled or loaded from their cache."""
     with _starting:
         return _ready_backend(job.backend, job.settings.recipe, job.settings.region)
+
+
+def _time_limit(job: Job, tasks: Sequence[Task], watched: bool) -> AbstractContextManager[None]:
+    return exit_after(job.time_limit(tasks)) if watched else nullcontext()
 
 
 @lru_cache
