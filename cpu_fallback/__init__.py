@@ -1,0 +1,20 @@
+"""gpucad's backend for machines without a GPU: NumPy arrays, and loops compiled by Numba."""
+
+import numpy as xp
+
+from cpu_fallback.autocovariance import autocovariance_sums
+from cpu_fallback.field import field
+from cpu_fallback.laws import laws_maps
+from cpu_fallback.lbp import lbp_codes
+from cpu_fallback.memory import (
+    BATCH_VOXELS,
+    free_memory,
+    healthy,
+    map_batches,
+    pack,
+    to_device,
+    to_host,
+)
+from cpu_fallback.texture import texture_sums
+
+NAME = "cpu"

@@ -1,9 +1,22 @@
 """The closed vocabularies that commands, tables and models share."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
+
+from gpucad.errors import InputError
 
 BackendName: TypeAlias = Literal["auto", "cpu", "cuda"]
 Label: TypeAlias = Literal["benign", "malignant"]
 Recipe: TypeAlias = Literal["ovarian", "breast", "full"]
 Region: TypeAlias = Literal["mask", "box", "auto", "field"]
 SvmKernel: TypeAlias = Literal["linear", "poly", "rbf", "sigmoid"]
+
+
+def check_word(kind: str, word: object, vocabulary: object) -> None:
+    """Refuse a word that is not in one of the vocabularies above."""
+    if word not in get_args(vocabulary):
+        raise InputError(f"unknown {kind} {word!r}: choose from {', '.join(get_args(vocabulary))}")
+
+
+def unprompted_region(recipe: Recipe) -> Region:
+    """Return the region that a recipe measures where there is neither mask nor box."""
+    return "field" if recipe == "ovarian" else "auto"

@@ -1,12 +1,34 @@
+import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from emulator.stand_ins import STAND_INS
+from hypothesis import HealthCheck, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+from gpucad.backend import gpu_count, select_backend
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    # The backend fixtures hold no state between examples, and a busy machine is no fault.
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+HAS_GPU = gpu_count() > 0
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if {"cuda", "gpu"} & set(item.fixturenames) or parameters.get("backend") == "cuda":
+            item.add_marker(pytest.mark.kernels)
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +37,43 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the public test data is not in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def required():
+    """Skip a test whose tool is missing, except in CI, where that is a failure."""
+
+    def require(present, name):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+    return require
+
+
+@pytest.fixture
+def cpu():
+    return select_backend("cpu")
+
+
+@pytest.fixture
+def cuda(monkeypatch, required):
+    """The CUDA backend: on the GPU if there is one, else emulated for the length of the test."""
+    if not HAS_GPU:
+        required(shutil.which("g++"), "g++")
+        for name, module in STAND_INS.items():
+            monkeypatch.setitem(sys.modules, name, module)
+    return select_backend("cuda")
+
+
+@pytest.fixture
+def gpu():
+    """The CUDA backend on a real GPU."""
+    if not HAS_GPU:
+        pytest.skip("there is no GPU")
+    return select_backend("cuda")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def backend(request):
+    """Each backend in turn. Its NAME selects it in the public functions."""
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,159 @@
+"""What a backend provides, and the choice between the two."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Literal, Protocol, TypeVar
+
+import numpy as np
+
+from gpucad.arrays import Array, Floats, Integers
+from gpucad.errors import BackendError
+from gpucad.planes import plane_table
+from gpucad.rings import feature_rings
+from gpucad.words import BackendName, check_word
+
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+LBP_BINS = 10 + 18 + 26
+TEM_ONE = 2.0**23
+
+_NO_DEVICE = 100  # cudaErrorNoDevice
+
+
+class Backend(Protocol):
+    """The per-pixel loops, on one kind of array. Both backends return the same bits.
+
+    Kernels that take ``planes`` work on many slices of any sizes at once. The slices are packed end
+    to end in flat arrays, and ``planes`` is a host table with a row each: start, rows, cols.
+    """
+
+    @property
+    def NAME(self) -> str:
+        """``cpu`` or ``cuda``."""
+
+    @property
+    def xp(self) -> ModuleType:
+        """NumPy or CuPy."""
+
+    @property
+    def BATCH_VOXELS(self) -> int:
+        """The size of batch that runs best."""
+
+    def to_device(self, array: Array) -> Array:
+        """Return a contiguous array of this backend's kind."""
+
+    def to_host(self, array: Array) -> Array:
+        """Return a NumPy array."""
+
+    def pack(self, stacks: Sequence[Array]) -> Array:
+        """Lay arrays of one type end to end, on the device."""
+
+    def map_batches(
+        self, work: Callable[[Batch], Result], batches: Sequence[Batch]
+    ) -> list[Result]:
+        """Do the work of each batch, overlapping one's copies with another's kernels."""
+
+    def healthy(self) -> bool:
+        """Say whether this process can still run kernels."""
+
+    def free_memory(self) -> None:
+        """Give pooled memory back."""
+
+    def field(self, pixels: Array, planes: Integers) -> Array:
+        """Return each plane's scanned field, packed like its pixels."""
+
+    def texture_sums(
+        self, pixels: Array, region: Array, planes: Integers, rings: tuple[Integers, ...]
+    ) -> Array:
+        """Return int64 (planes, 70): LBP histograms of 10, 18 and 26 bins, then eight Laws sums.
+
+        Each ΣTEM² has 46 fractional bits and takes two columns, as ``high × 2³² + low``.
+        """
+
+    def autocovariance_sums(self, pixels: Array, region: Array, planes: Integers) -> Array:
+        """Return int64 (planes, dx, dy, 3): the pairs (a, b) in the region, Σ(a + b) and Σab."""
+
+    def lbp_codes(self, padded: Array, ring: Integers, reach: int) -> Array:
+        """Return the uint8 codes of a stack's pixels that lie ``reach`` or more from its edges."""
+
+    def laws_maps(self, padded: Array) -> Array:
+        """Return uint32 (8, slices, rows − 8, cols − 8): TEM with 23 fractional bits."""
+
+
+def texture_totals(backend: Backend, pixels: Array, region: Array, planes: Integers) -> Floats:
+    """Return, on the host, each plane's 54 LBP counts and eight ΣTEM²."""
+    sums = backend.to_host(backend.texture_sums(pixels, region, planes, feature_rings()))
+    high, low = sums[:, LBP_BINS::2], sums[:, LBP_BINS + 1 :: 2]
+    # Backends split a sum differently. After the carry both parts are exact in float64.
+    squares = (high + (low >> 32)) * 2.0**32 + (low & 0xFFFFFFFF)
+    return np.hstack([sums[:, :LBP_BINS], squares / TEM_ONE**2])
+
+
+def select_backend(name: BackendName) -> Backend:
+    """Return a backend that is ready to run. A GPU has first been checked against the CPU."""
+    return _cpu_backend() if resolve_backend(name) == "cpu" else _cuda_backend()
+
+
+def resolve_backend(name: BackendName) -> Literal["cpu", "cuda"]:
+    """Decide which backend a name means on this machine, without compiling anything."""
+    check_word("backend", name, BackendName)
+    if name != "cpu" and gpu_count():
+        return "cuda"
+    if name == "cuda":
+        raise BackendError(
+            "backend cuda found no GPU"
+            if find_spec("cupy")
+            else "backend cuda needs CuPy: install gpucad[cuda12] or gpucad[cuda13]"
+        )
+    return "cpu"
+
+
+def gpu_count() -> int:
+    """Count the GPUs that CuPy can use. One that is present but unusable is an error."""
+    if not find_spec("cupy"):
+        return 0
+    try:
+        return import_module("cupy").cuda.runtime.getDeviceCount()
+    except (ImportError, OSError, RuntimeError) as error:
+        if getattr(error, "status", None) == _NO_DEVICE or not _has_device_file():
+            return 0
+        raise _unusable(error) from error
+
+
+def _has_device_file() -> bool:
+    return any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def _unusable(error: Exception) -> BackendError:
+    cause = " ".join(str(error).split())[:300]
+    return BackendError(f"a GPU is present but unusable ({cause}); --backend cpu runs without it")
+
+
+def _cpu_backend() -> Backend:
+    import cpu_fallback
+
+    return cpu_fallback
+
+
+@cache
+def _cuda_backend() -> Backend:
+    from gpucad import cuda
+
+    try:
+        measured = _probe(cuda)
+    except Exception as error:  # CuPy's compile, driver and runtime errors share no base class.
+        raise _unusable(error) from error
+    if not np.array_equal(measured, _probe(_cpu_backend())):
+        raise BackendError("the GPU's results differ from the CPU's on a test tile")
+    return cuda
+
+
+def _probe(backend: Backend) -> Floats:
+    tile = np.random.default_rng(0).integers(0, 256, (1, 37, 53), np.uint8)
+    pixels, planes = backend.pack([tile]), plane_table([tile.shape])
+    return texture_totals(backend, pixels, backend.field(pixels, planes), planes)

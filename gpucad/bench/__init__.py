@@ -1,0 +1,1 @@
+"""What `gpucad bench` runs."""

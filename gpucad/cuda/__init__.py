@@ -1,0 +1,18 @@
+"""The CuPy backend: .cu files and thin launchers."""
+
+import cupy as xp
+
+from gpucad.cuda.autocovariance import autocovariance_sums
+from gpucad.cuda.field import field
+from gpucad.cuda.memory import (
+    BATCH_VOXELS,
+    free_memory,
+    healthy,
+    map_batches,
+    pack,
+    to_device,
+    to_host,
+)
+from gpucad.cuda.texture import laws_maps, lbp_codes, texture_sums
+
+NAME = "cuda"

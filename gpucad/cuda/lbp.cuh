@@ -1,0 +1,82 @@
+// Local binary patterns. Each thread walks down a column with a 7×7 window in registers.
+#pragma once
+#include "rings.cuh"
+
+constexpr int LBP_BINS = 10 + 18 + 26;
+
+// Seven pixels of a row around a thread's column, held so that any two neighbours share half a word.
+struct Neighbours {
+    u32 words[4];  // from columns −3, −2, 1 and 2
+
+    __device__ void load(const TilePixels& pixels, int row) {
+        int col = threadIdx.x;
+        words[0] = pixels.four(row, col - 3), words[2] = pixels.four(row, col + 1);
+        words[1] = __funnelshift_r(words[0], words[2], 8), words[3] = words[2] >> 8;
+    }
+
+    // sum + a × pixel[col] + b × pixel[col + 1]
+    __device__ u32 add_pair(u32 sum, int col, u32 a, u32 b) const {
+        int at = col + 3;
+        u32 word = words[at / 4 * 2 + at % 2], weights = a | b << 16;
+        return at & 2 ? __dp2a_hi(weights, word, sum) : __dp2a_lo(weights, word, sum);
+    }
+
+    __device__ u32 add_pixel(u32 sum, int col) const {
+        return col < 3 ? add_pair(sum, col, 1, 0) : add_pair(sum, col - 1, 0, 1);
+    }
+};
+
+// The code at the centre of a window whose rows are stored from `first` on, wrapping round.
+// Once unrolled, everything but the dot products and a shift for each point is constant.
+template <int N>
+__device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbours (&window)[7],
+                                           int first, u32 centre) {
+    constexpr int QUARTER = N / POINT_COLUMNS;
+    u32 darker = 0;
+#pragma unroll
+    for (int index = 0; index < 4 * QUARTER; ++index) {
+        const int* point = ring + index % QUARTER * POINT_COLUMNS;
+        int down = -point[UP], right = point[RIGHT], outward_down = -1, outward_right = 1;
+        turn(down, right, index / QUARTER);
+        turn(outward_down, outward_right, index / QUARTER);
+
+        u32 difference;
+        if (point[NEAR] == WEIGHT_ONE) {
+            difference = window[(first + 3 + down) % 7].add_pixel(-centre, right);
+        } else {
+            bool upright = index / QUARTER % 2 == 0;
+            u32 weights[2][2] = {{u32(point[NEAR]), u32(point[upright ? BESIDE : ABOVE])},
+                                 {u32(point[upright ? ABOVE : BESIDE]), u32(point[FAR])}};
+            bool leftward = outward_right < 0;
+            difference = -centre * WEIGHT_ONE;
+#pragma unroll
+            for (int step = 0; step < 2; ++step)
+                difference = window[(first + 3 + down + step * outward_down) % 7].add_pair(
+                    difference, right - leftward, weights[step][leftward], weights[step][!leftward]);
+        }
+        darker = __funnelshift_l(difference, darker, 1);  // appends the sign bit
+    }
+    return uniform_code(darker, 4 * QUARTER);
+}
+
+// Count the codes of this thread's column, in the rows whose bits are set in `counted`.
+__device__ __forceinline__ void count_codes(const TilePixels& pixels, u64 counted, u32* histogram) {
+    const int inner[] = {RING_1}, middle[] = {RING_2}, outer[] = {RING_3};
+    Neighbours window[7];
+#pragma unroll
+    for (int row = 0; row < 6; ++row) window[row].load(pixels, row - 3);
+
+    for (int top = 0; counted; top += 7, counted >>= 7) {
+#pragma unroll
+        for (int step = 0; step < 7; ++step) {
+            if (top + step == TILE_ROWS) return;
+            window[(step + 6) % 7].load(pixels, top + step + 3);
+            if (counted & 1 << step) {
+                u32 centre = window[(step + 3) % 7].words[0] >> 24;
+                atomicAdd(histogram + window_code(inner, window, step, centre), 1u);
+                atomicAdd(histogram + 10 + window_code(middle, window, step, centre), 1u);
+                atomicAdd(histogram + 28 + window_code(outer, window, step, centre), 1u);
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+// Per-pixel maps of LBP codes and Laws energies, for stacks that the caller has padded.
+#include "laws.cuh"
+#include "rings.cuh"
+
+struct EnergyMaps {
+    const Tile& tile;
+    u32* map;  // of this thread's mask and plane, which lacks the padding
+    int left;  // the run's first column in the map
+    u32* out = nullptr;
+
+    __device__ bool begin(int row) {
+        row += tile.top - HALO;
+        out = map + i64(row) * (tile.cols - 2 * HALO) + left;
+        return row >= 0 && row < tile.rows - 2 * HALO;
+    }
+    __device__ void take(int col, u32 energy) {
+        if (left + col >= 0 && left + col < tile.cols - 2 * HALO) out[col] = energy;
+    }
+    __device__ void end() {}
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS, 3)
+    laws_maps(const u8* __restrict__ padded, const i64* __restrict__ planes, int plane_count,
+              u32* maps) {
+    __shared__ TilePixels pixels;
+    __shared__ ColumnSums column_sums;
+    const Tile tile(planes, plane_count);
+    pixels.load(tile, padded);
+    __syncthreads();
+
+    i64 area = i64(tile.rows - 2 * HALO) * (tile.cols - 2 * HALO);
+    EnergyMaps sink{tile, maps + (i64(Run().mask) * plane_count + tile.plane) * area,
+                    tile.left + Run().first - HALO};
+    laws_energies(pixels, column_sums, tile.own_rows(), tile.own_cols(), sink);
+}
+
+// One thread a pixel, for a ring of any size.
+extern "C" __global__ void lbp_codes(const u8* __restrict__ padded, const i64* __restrict__ ring,
+                                     int quarter, int reach, int rows, int cols, i64 count,
+                                     u8* codes) {
+    i64 index = i64(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (index >= count) return;
+    int stride = cols + 2 * reach;
+    i64 line = index / cols, slice = line / rows;
+    const u8* centre = padded + (line + (2 * slice + 1) * reach) * stride + index % cols + reach;
+
+    u32 darker = 0;
+    for (int at = 0; at < 4 * quarter; ++at) {
+        const i64* point = ring + at % quarter * POINT_COLUMNS;
+        int value = 0;
+        for (int corner = 0; corner < 4; ++corner) {
+            int down = -point[UP] - corner / 2, right = point[RIGHT] + corner % 2;
+            turn(down, right, at / quarter);
+            value += int(point[NEAR + corner]) * centre[down * stride + right];
+        }
+        darker = darker << 1 | (value < *centre * WEIGHT_ONE);
+    }
+    codes[index] = uniform_code(darker, 4 * quarter);
+}

@@ -1,0 +1,76 @@
+"""Moving arrays to and from the GPU, and keeping it busy meanwhile."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import cupy
+import cupyx
+import numpy as np
+
+from gpucad.arrays import Array
+
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+# About a millisecond of kernels, against a fifth of that to queue them.
+BATCH_VOXELS = 1 << 26
+
+# One thread fills pinned memory at about a quarter of the rate that PCIe empties it.
+STREAMS = 4
+
+
+def to_device(array: Array) -> Array:
+    return cupy.ascontiguousarray(cupy.asarray(array))
+
+
+def to_host(array: Array) -> Array:
+    return cupy.asnumpy(array)
+
+
+def pack(stacks: Sequence[Array]) -> Array:
+    if any(isinstance(stack, cupy.ndarray) for stack in stacks):
+        flat = [to_device(stack).ravel() for stack in stacks]
+        return flat[0] if len(flat) == 1 else cupy.concatenate(flat)
+    pinned = cupyx.empty_pinned(sum(stack.size for stack in stacks), stacks[0].dtype)
+    ends = np.cumsum([stack.size for stack in stacks])
+    for stack, part in zip(stacks, np.split(pinned, ends[:-1]), strict=True):
+        part.reshape(stack.shape)[...] = stack
+    packed = cupy.empty(pinned.shape, pinned.dtype)
+    packed.set(pinned)
+    # The pinned buffer goes back to its pool on return, so the copy must be over by then.
+    cupy.cuda.get_current_stream().synchronize()
+    return packed
+
+
+def map_batches(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> list[Result]:
+    if len(batches) < 2:
+        return [work(batch) for batch in batches]
+    # The caller's stream may still be writing the input.
+    cupy.cuda.get_current_stream().synchronize()
+    return list(_stream_threads(cupy.cuda.runtime.getDevice()).map(work, batches))
+
+
+def healthy() -> bool:
+    try:
+        cupy.cuda.runtime.deviceSynchronize()
+    except cupy.cuda.runtime.CUDARuntimeError:
+        return False
+    return True
+
+
+def free_memory() -> None:
+    cupy.get_default_memory_pool().free_all_blocks()
+    cupy.get_default_pinned_memory_pool().free_all_blocks()
+
+
+@cache
+def _stream_threads(device: int) -> ThreadPoolExecutor:
+    """Threads with a stream each. They last, because CuPy pools memory by stream."""
+
+    def take_a_stream() -> None:
+        cupy.cuda.Device(device).use()
+        cupy.cuda.Stream(non_blocking=True).use()
+
+    return ThreadPoolExecutor(STREAMS, "gpucad-stream", take_a_stream)

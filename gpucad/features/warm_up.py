@@ -1,0 +1,35 @@
+"""Compiling a run's kernels once, before its workers need them."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+from numba.core import event
+
+from gpucad.archive.cases import Box, LoadedCase
+from gpucad.archive.scans import Scan
+from gpucad.backend import Backend
+from gpucad.features.measure import measure_cases
+from gpucad.words import Recipe, Region
+
+
+def warm_up(recipe: Recipe, region: Region, backend: Backend) -> None:
+    """Measure a dark square, so that the kernels are compiled and cached. Say so if they must be."""
+    pixels = np.random.default_rng(0).integers(120, 160, (1, 64, 64), np.uint8)
+    pixels[:, 20:44, 20:44] -= 100
+    case = LoadedCase("", Scan(pixels), pixels < 100, Box(16, 16, 48, 48))
+    unprompted = [replace(case, mask=None)] if region == "auto" else []
+    with event.install_listener("numba:compile", _Announcer()):
+        measure_cases([case, *unprompted], recipe, region, backend)
+
+
+class _Announcer(event.Listener):
+    has_spoken = False
+
+    def on_start(self, _event: event.Event) -> None:
+        if not self.has_spoken:
+            print("Compiling kernels. Later runs reuse them.", file=sys.stderr, flush=True)
+        self.has_spoken = True
+
+    def on_end(self, _event: event.Event) -> None:
+        pass
