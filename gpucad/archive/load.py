@@ -8,9 +8,10 @@ import numpy as np
 
 from gpucad.archive.axes import axis_order, turn, turn_box, turn_scan
 from gpucad.archive.cases import Case, LoadedCase
+from gpucad.archive.decoding import decode
 from gpucad.archive.masks import drawing_of
 from gpucad.archive.placement import place
-from gpucad.archive.read import decode, open_scan
+from gpucad.archive.read import open_scan
 from gpucad.archive.stored import MAX_VOXELS, Stored, reading
 from gpucad.arrays import Mask
 from gpucad.errors import CaseError

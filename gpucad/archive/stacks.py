@@ -1,40 +1,42 @@
-"""Which DICOM files a path in a manifest stands for."""
+"""Whether parallel slices make a volume."""
 
-import os
-from collections.abc import Iterable
-from pathlib import Path
+from typing import NamedTuple
 
-from gpucad.archive.formats import sniff
+import numpy as np
 
+from gpucad.arrays import Floats
 
-def dicom_scans(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
-    """Group one folder's DICOM files into scans. Only an archive that has some imports pydicom."""
-    if not (paths := list(paths)):
-        return []
-    from gpucad.archive.series import group_dicom
-
-    return group_dicom(paths)
+# A slice may lie this share of the gap from its place, or as far as rounding positions to two
+# decimals moves it. A missing slice moves some neighbour by at least a third of the gap.
+_TOLERANCE = 0.05
+_ROUNDING_MM = 0.011
 
 
-class Stacks:
-    """The DICOM scans of the folders that a manifest names. Each folder is read once."""
+class Stack(NamedTuple):
+    """Slices in order along their normal, the vector from one to the next, and its depth in mm."""
 
-    def __init__(self) -> None:
-        self._folders: dict[Path, dict[Path, tuple[Path, ...]]] = {}
+    order: list[int]
+    step: Floats
+    gap: float
 
-    def named_by(self, path: Path, whole_series: bool) -> tuple[Path, ...]:
-        """Return the scan of a folder that holds one, a slice's series if asked, or the path."""
-        if whole_series:
-            return self._scans(path.parent).get(path, (path,))
-        if os.access(path, os.R_OK) and path.is_dir():
-            scans = self._scans(path)
-            if scans and len(first := next(iter(scans.values()))) == len(scans):
-                return first
-        return (path,)
 
-    def _scans(self, folder: Path) -> dict[Path, tuple[Path, ...]]:
-        if folder not in self._folders:
-            files = sorted(folder.glob("[!.]*"))
-            dicom = (file for file in files if file.is_file() and sniff(file) == "DICOM")
-            self._folders[folder] = {file: scan for scan in dicom_scans(dicom) for file in scan}
-        return self._folders[folder]
+def stack_order(positions: Floats, axes: Floats) -> Stack | None:
+    """Order slices by position. None unless the positions are distinct and evenly spaced.
+
+    Parameters
+    ----------
+    positions
+        (slices, 3), in mm.
+    axes
+        (2, 3): the directions along a row and down a column.
+    """
+    if len(positions) < 2:
+        return None
+    normal = np.cross(*axes)
+    order = np.argsort(positions @ normal, kind="stable")
+    ordered = positions[order]
+    step = (ordered[-1] - ordered[0]) / (len(order) - 1)
+    gap = float(step @ normal / (np.linalg.norm(normal) or np.inf))
+    error = np.abs(ordered - ordered[0] - np.arange(len(order))[:, None] * step).max()
+    is_even = error <= max(_TOLERANCE * gap, min(_ROUNDING_MM, gap / 5))
+    return Stack(order.tolist(), step, gap) if is_even and gap > 1e-4 else None

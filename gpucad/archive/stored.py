@@ -1,6 +1,6 @@
 """A file as its header describes it: what every format's reader returns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf, nan, prod
@@ -17,6 +17,10 @@ Shape: TypeAlias = tuple[int, int, int]
 
 MAX_VOXELS = 2**32
 MAX_SLICES = 2**17
+
+MM_PER_UNIT = {"m": 1e3, "cm": 10.0, "mm": 1.0} | dict.fromkeys(
+    ("um", "µm", "\\u00B5m", "micron", "microns"), 1e-3
+)
 
 TRUNCATED = "truncated file"
 DAMAGED = "damaged file"
@@ -43,6 +47,8 @@ class Stored:
         Whether the channels are Y, Cb and Cr.
     region
         (rows, cols): where the header says that tissue is shown.
+    is_lossy
+        Whether compression has changed the values.
     data_files
         The files that hold the values, besides the one that was opened.
     """
@@ -56,6 +62,7 @@ class Stored:
     bits: int | None = None
     palette: Pixels | None = None
     is_ycbcr: bool = False
+    is_lossy: bool = False
     region: Mask | None = None
     patient: str | None = None
     data_files: tuple[Path, ...] = ()
@@ -63,16 +70,16 @@ class Stored:
     def __post_init__(self) -> None:
         check_shape(self.shape)
 
-    def values(self) -> Array:
-        """Decode every block into one array."""
+    def values(self, blocks: Iterable[Array] | None = None) -> Array:
+        """Join the checked blocks into one array."""
         whole, filled = None, 0
-        for block in self.checked_blocks():
+        for block in blocks or self.checked_blocks():
             if len(block) == self.shape[0]:
                 whole = block
                 continue
             if whole is None:
                 whole = np.empty((self.shape[0], *block.shape[1:]), block.dtype)
-            whole[filled : filled + len(block)] = block
+            np.copyto(whole[filled : filled + len(block)], block, casting="safe")
             filled += len(block)
         return whole
 

@@ -21,32 +21,38 @@ _HEAD_BYTES = 1024
 
 
 class Format(NamedTuple):
-    """A format's name, its reader's module, and a pattern that its first bytes match."""
+    """A format's name, which is also its reader's, and a pattern that its first bytes match."""
 
     name: str
-    module: str
     magic: bytes
 
 
 # DICOM comes first, because its preamble may hold a TIFF header.
 FORMATS = (
-    Format("DICOM", "dicom", rb".{128}DICM|(\x02\0|\x08\0)[\0-\x20]\0([A-Z]{2}|.\0\0\0)"),
-    Format("PNG", "png", rb"\x89PNG"),
-    Format("JPEG", "jpeg", rb"\xff\xd8\xff"),
-    Format("BMP", "bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
-    Format("NIfTI", "nifti", rb"(\x5c\x01\0\0|\0\0\x01\x5c)(.{340}n[+i]1\0|.{0,343}\Z)"),
-    Format("NIfTI-2", "nifti", rb"(\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2\0"),
-    Format("NRRD", "nrrd", rb"NRRD000\d"),
-    Format("MetaImage", "metaimage", rb"(\w+ *=[^\n]*\n)*?(NDims *=|ObjectType *= *Image\b)"),
-    Format("TIFF", "tiff", rb"II[*+]\0|MM\0[*+]"),
-    Format("NumPy", "npy", rb"\x93NUMPY"),
-    Format("Kretz", "kretz", rb"KRETZFILE"),
+    Format("dicom", rb".{128}DICM|(DICM)?([\x02\x08]\0|\0\x08).*1\.2\.840\.10008\."),
+    Format("png", rb"\x89PNG"),
+    Format("jpeg", rb"\xff\xd8\xff"),
+    Format("bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+    Format("nifti", rb"(\x5c\x01\0\0|\0\0\x01\x5c)(.{340}n[+i]1\0|.{0,343}\Z)"),
+    Format("nifti", rb"(\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2\0"),
+    Format("nrrd", rb"NRRD000\d"),
+    Format("metaimage", rb"(\w+ *=[^\n]*\n)*?(NDims *=|ObjectType *= *Image\b)"),
+    Format("tiff", rb"II[*+]\0|MM\0[*+]"),
+    Format("npy", rb"\x93NUMPY"),
+    Format("kretz", rb"KRETZFILE"),
 )
 
 # A file with one of these names was meant to be a scan. If it is empty, or cut off inside its
 # signature, it is reported and not passed over.
 _SCAN_NAME = re.compile(r"\.(png|jpe?g|bmp|tiff?|dcm|nii(\.gz)?|nrrd|nhdr|mh[ad]|npy)\Z", re.I)
 _SIGNATURE_BYTES = 132
+
+_STRAYS = (
+    (r"\.(z?raw|img)(\.gz|\.bz2)?\Z", "bare pixel data, which is read through its header file"),
+    (r"\.(avi|mp4|mov|wmv|mpe?g|mkv|gif)\Z", "a video: export it as DICOM or multi-page TIFF"),
+    (r"\.(zip|tar|tgz|7z|rar|npz)(\.gz)?\Z", "an archive of files: unpack it"),
+    (r"\.(mvl|3dus)\Z", "a vendor's private volume: export it as NRRD or NIfTI"),
+)
 
 
 def sniff(path: Path) -> str | None:
@@ -61,11 +67,21 @@ def sniff(path: Path) -> str | None:
         return "truncated"
     except OSError:
         return "unreadable" if _SCAN_NAME.search(path.name) else None
-    if found and found.name == "DICOM":
-        from gpucad.archive.formats.dicom import why_no_image
+    if found and found.name == "dicom":
+        from gpucad.archive.formats.dicom.header import why_no_image
 
         return None if why_no_image(path) else found.name
     return found.name if found else None
+
+
+def skip_reason(path: Path) -> str:
+    """Say why `sniff` finds no scan in a file."""
+    with suppress(CaseError, OSError):
+        if recognise(path) is not None:
+            from gpucad.archive.formats.dicom.header import why_no_image
+
+            return why_no_image(path) or "not an image"
+    return next((why for name, why in _STRAYS if re.search(name, path.name, re.I)), "not an image")
 
 
 def open_file(path: Path) -> Stored:
@@ -73,7 +89,7 @@ def open_file(path: Path) -> Stored:
     found = recognise(path)
     if found is None:
         raise CaseError("not an image", "its content is in no supported format")
-    return import_module(f"{__name__}.{found.module}").open_file(path)
+    return import_module(f"{__name__}.{found.name}").open_file(path)
 
 
 def recognise(path: Path) -> Format | None:
@@ -83,15 +99,12 @@ def recognise(path: Path) -> Format | None:
         return None
     with path.open("rb", buffering=0) as file:
         head = file.read(_HEAD_BYTES)
-    is_short, formats = len(head) < _SIGNATURE_BYTES, FORMATS
+    is_text = re.fullmatch(rb"[\s -~]{8,}", head)
+    is_short, formats = len(head) < _SIGNATURE_BYTES and not is_text, FORMATS
     if head.startswith(GZIP_MAGIC):
-        formats = tuple(known for known in FORMATS if known.module == "nifti")
+        formats = tuple(known for known in FORMATS if known.name == "nifti")
         with suppress(isal_zlib.error):
             head = isal_zlib.decompressobj(31).decompress(head, _HEAD_BYTES)
-    elif not head.isascii() or b"\0" in head or not head:
-        pass
-    else:
-        is_short = False
     for known in formats:
         if re.match(known.magic, head, re.DOTALL):
             return known

@@ -6,16 +6,16 @@ from math import nan, prod
 from pathlib import Path
 
 import numpy as np
-from nibabel import Nifti1Header, Nifti2Header
+from isal import igzip
+from nibabel import Nifti1Header, Nifti1Image, Nifti2Header, Nifti2Image
 
 from gpucad.archive.formats import GZIP_MAGIC
 from gpucad.archive.formats.streams import Payload, decoded, read_blocks
 from gpucad.archive.stored import DAMAGED, Stored, affine_of, spacing_of
-from gpucad.arrays import Array, Floats
+from gpucad.arrays import Array, Floats, Pixels
 from gpucad.errors import CaseError
 
-RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-
+_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _VECTOR_INTENTS = (1007, 2003, 2004)
 
@@ -64,6 +64,18 @@ def open_file(path: Path) -> Stored:
     )
 
 
+def nifti_bytes(values: Pixels, affine: Floats, volumes: int = 1) -> bytes:
+    """Encode (slices, rows, cols) with an LPS affine as a .nii.gz file, the same on every run."""
+    if volumes > 1:
+        values = values.reshape(volumes, -1, *values.shape[1:])
+    kind = Nifti1Image if max(values.shape) < 2**15 else Nifti2Image
+    image = kind(values.T, _RAS_TO_LPS @ affine)
+    image.set_qform(image.affine, "scanner")
+    image.set_sform(_RAS_TO_LPS @ affine, "scanner")
+    image.header.set_xyzt_units("mm")
+    return igzip.compress(image.to_bytes(), mtime=0)
+
+
 def _payload(path: Path) -> Payload:
     with path.open("rb") as file:
         return Payload(path, encoding="gzip" if file.read(2) == GZIP_MAGIC else "raw")
@@ -94,5 +106,5 @@ def _affine(header: Nifti1Header, unit: float) -> Floats | None:
     # The standard reads a qfac of 0 as 1, and nibabel refuses it.
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     with np.errstate(all="ignore"):
-        affine = RAS_TO_LPS @ header.get_best_affine() * unit
+        affine = _RAS_TO_LPS @ header.get_best_affine() * unit
     return affine_of(affine[:3, :3].T, affine[:3, 3])

@@ -7,8 +7,9 @@ import numpy as np
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
-from gpucad.archive.stored import Stored
+from gpucad.archive.stored import UNSUPPORTED, Stored
 from gpucad.arrays import Array, Pixels
+from gpucad.errors import CaseError
 
 
 def picture_values(image: ImageFile) -> Array:
@@ -30,8 +31,14 @@ def open_picture(
             yield values(image)[None]
 
     with plugin(path) as image:
-        shape = (1, image.height, image.width)
-        return Stored(shape, blocks, palette=_palette(image) if image.mode == "P" else None)
+        if getattr(image, "is_animated", False):
+            raise CaseError(UNSUPPORTED, "it is animated; save its frames as a multi-page TIFF")
+        return Stored(
+            (1, image.height, image.width),
+            blocks,
+            palette=_palette(image) if image.mode == "P" else None,
+            is_lossy=image.format == "JPEG",
+        )
 
 
 def _palette(image: ImageFile) -> Pixels:

@@ -2,13 +2,16 @@
 
 import bz2
 import io
+import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import deflate
 import numpy as np
 from isal import igzip, isal_zlib
 
@@ -53,14 +56,42 @@ def read_blocks(payload: Payload, shape: tuple[int, ...], dtype: np.dtype[Any]) 
     size = prod(shape) * dtype.itemsize
     _check_room(payload, size)
     count = shape[0] if len(shape) == 4 else 1
+    if count == 1 and (whole := _inflate_at_once(payload, size)) is not None:
+        yield _native(whole.view(dtype).reshape(shape))
+        return
     with decoded(payload) as stream:
         for _ in range(count):
             block = np.empty(size // count, np.uint8)
-            _fill(stream, memoryview(block))
+            _fill(stream, block.data)
             yield _native(block.view(dtype).reshape(-1, *shape[1:]))
         # Reading to the end also verifies the checksum.
         if payload.encoding != "raw" and len(stream.read(payload.trailer + 1)) > payload.trailer:
             raise CaseError(DAMAGED, _OVERFULL)
+
+
+def read_array(payload: Payload, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Return a whole C-ordered array of any rank."""
+    (values,) = read_blocks(payload, (prod(shape),), dtype)
+    return values.reshape(shape)
+
+
+def header_lines(path: Path) -> Iterator[tuple[str, int]]:
+    """Yield the lines that start a file, each with the offset of its end."""
+    with path.open("rb") as file:
+        while line := file.readline(_CHUNK):
+            if file.tell() > MAX_HEADER_BYTES or b"\0" in line:
+                raise CaseError(DAMAGED, "its header does not end")
+            yield os.fsdecode(line).strip(), file.tell()
+
+
+def data_file(header: Path, name: str) -> Path:
+    """Find the file that a detached header names."""
+    if name.upper().startswith("LIST") or re.search(r"%\d*d\S*(\s+-?\d+){2}", name):
+        raise CaseError(UNSUPPORTED, "its data is split over many files; save it as one")
+    path = header.parent / name.replace("\\", "/")
+    if not path.is_file():
+        raise CaseError("file not found", "the data file that it names is missing")
+    return path
 
 
 @contextmanager
@@ -105,6 +136,25 @@ class _Inflater(io.RawIOBase):
             if not packed and not self._inflater.eof:
                 raise EOFError
         return 0
+
+
+def _inflate_at_once(payload: Payload, size: int) -> Array | None:
+    """Inflate with libdeflate, which is faster than any stream but needs the file in memory.
+
+    Returns None where the two would take twice the array's memory, and where the stream is not
+    one member of the expected size: the streaming reader takes those, or names their fault.
+    """
+    total, packed_size = payload.skip + size, payload.path.stat().st_size - payload.offset
+    if payload.encoding not in ("gzip", "zlib") or packed_size > 0.95 * total or total >= 2**31:
+        return None
+    packed = np.fromfile(payload.path, np.uint8, offset=payload.offset)
+    if payload.encoding == "gzip" and int.from_bytes(packed[-4:].data, "little") != total:
+        return None
+    inflate = deflate.gzip_decompress if payload.encoding == "gzip" else deflate.zlib_decompress
+    with suppress(deflate.DeflateError):
+        if len(data := inflate(packed, total)) == total:
+            return np.frombuffer(data, np.uint8, offset=payload.skip)
+    return None
 
 
 def _check_room(payload: Payload, size: int) -> None:

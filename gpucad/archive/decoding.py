@@ -1,0 +1,94 @@
+"""From a file's stored values to a scan: grey levels, and the tissue among them."""
+
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from gpucad.archive.grey import EIGHT_BIT, GreyMapping, apply_mapping, choose_mapping, luma
+from gpucad.archive.overlays import Overlay, overlay_of_rgb, overlay_of_ycbcr
+from gpucad.archive.scans import Scan
+from gpucad.archive.stored import Shape, Stored
+from gpucad.arrays import Array, Mask, Pixels
+
+_PackedOverlay = tuple[int, tuple[slice, slice], Pixels]
+
+
+def decode(stored: Stored) -> Scan:
+    """Decode to 8-bit grey. 8-bit colour is converted as it arrives and never held whole."""
+    blocks = stored.checked_blocks()
+    block, mapping = next(blocks), EIGHT_BIT
+    if block.dtype != np.uint8 and stored.palette is None:
+        # The mapping depends on every value.
+        block = stored.values(chain([block], blocks))
+        mapping = choose_mapping(_without_alpha(block), stored.bits)
+
+    overlays: list[_PackedOverlay] = []
+    hidden = scanned = 0
+    if block.shape == stored.shape and stored.palette is None:
+        next(blocks, None)  # a reader checks the end of its file after its last block
+        pixels = np.require(apply_mapping(block, mapping), requirements="CW")
+    else:
+        pixels = np.empty(stored.shape, np.uint8)
+        for index, frame in enumerate(chain(block, chain.from_iterable(blocks))):
+            if overlay := _convert(frame, pixels[index], stored, mapping):
+                window, covered = overlay
+                if stored.region is not None:
+                    covered &= stored.region[window]
+                if count := np.count_nonzero(covered):
+                    hidden += count
+                    overlays.append((index, window, np.packbits(covered, axis=1)))
+    if overlays:
+        # Black is the screen around the scan. Colour is never black.
+        region = stored.region
+        scanned = sum(np.count_nonzero(p if region is None else p * region) for p in pixels)
+    return Scan(
+        pixels,
+        stored.spacing,
+        stored.is_cine,
+        mapping.name,
+        partial(_tissue, stored.shape, stored.region, overlays) if overlays else stored.region,
+        float(hidden / max(scanned, hidden, 1)),
+        stored.affine,
+        stored.patient,
+        stored.volumes,
+    )
+
+
+def _convert(frame: Array, grey: Pixels, stored: Stored, mapping: GreyMapping) -> Overlay | None:
+    """Write one frame's grey levels into ``grey``, and return its overlay."""
+    if stored.palette is not None:
+        colours = stored.palette[:, :3]
+        if (colours == colours[:, :1]).all():
+            colours[:, 0].take(frame, mode="clip", out=grey)
+            return None
+        frame = colours.take(frame, axis=0, mode="clip")
+    if frame.ndim == 2 or frame.shape[2] < 3:
+        grey[:] = apply_mapping(frame if frame.ndim == 2 else frame[..., 0], mapping)
+        return None
+    if stored.is_ycbcr:
+        frame = apply_mapping(frame, mapping)
+        # Narrowing whole pixels keeps their first byte, and is vectorised; a strided copy is not.
+        is_words = frame.shape[2] == 4 and frame.flags.c_contiguous
+        grey[:] = (frame.view("<u4") if is_words else frame)[..., 0]
+        return overlay_of_ycbcr(frame, grey)
+    planes = np.ascontiguousarray(np.moveaxis(frame[..., :3], -1, 0))
+    if (planes[0] == planes[1]).all() and (planes[1] == planes[2]).all():
+        grey[:] = apply_mapping(planes[0], mapping)
+        return None
+    grey[:] = apply_mapping(luma(np.moveaxis(planes, 0, -1)), mapping)
+    red, _, blue = apply_mapping(planes, mapping)
+    return overlay_of_rgb(red, blue, grey)
+
+
+def _without_alpha(values: Array) -> Array:
+    return values if values.ndim == 3 else values[..., : 1 if values.shape[3] < 3 else 3]
+
+
+def _tissue(shape: Shape, region: Mask | None, overlays: list[_PackedOverlay]) -> Mask:
+    tissue = np.empty(shape, bool)
+    tissue[:] = True if region is None else region
+    for index, window, packed in overlays:
+        part = tissue[index][window]
+        part &= ~np.unpackbits(packed, axis=1, count=part.shape[1]).view(bool)
+    return tissue

@@ -1,0 +1,55 @@
+"""DICOM: stills, cines and enhanced volumes, native or compressed.
+
+pydicom parses the elements. The pixels are read here, a frame at a time.
+"""
+
+from functools import partial
+from pathlib import Path
+
+from pydicom import uid
+
+from gpucad.archive.formats.dicom.frames import describe_frames, find_fragments, read_frames
+from gpucad.archive.formats.dicom.geometry import read_layout
+from gpucad.archive.formats.dicom.header import patient_of, quietly, read_header, why_no_image
+from gpucad.archive.formats.dicom.palette import read_palette
+from gpucad.archive.formats.dicom.segmentation import open_segmentation
+from gpucad.archive.formats.dicom.vendors import refuse_private_volume
+from gpucad.archive.stored import TRUNCATED, Stored
+from gpucad.errors import CaseError
+
+_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000)
+
+
+def open_file(path: Path) -> Stored:
+    """Read a DICOM header."""
+    with quietly():
+        header = read_header(path)
+        if (payload := header.pixels) is None:
+            refuse_private_volume(header, range(0))
+            if reason := why_no_image(path):
+                raise CaseError("not an image", f"it is {reason}")
+            raise CaseError(TRUNCATED, "it ends before its pixel data")
+
+        fragments = find_fragments(payload) if header.length is None else []
+        start = payload.skip if header.inflated else payload.offset
+        stop = fragments[-1].stop if fragments else start + (header.length or 0)
+        refuse_private_volume(header, range(start, stop))
+
+        frames = describe_frames(header, payload, fragments)
+        if header.sop_class == uid.SegmentationStorage:
+            return open_segmentation(header.dataset, frames)
+        layout = read_layout(header.dataset, frames.shape[0])
+        return Stored(
+            (len(layout.frames), *frames.shape[1:]),
+            partial(read_frames, frames, layout.frames),
+            spacing=layout.spacing,
+            affine=layout.affine,
+            is_cine=layout.is_cine,
+            volumes=layout.volumes,
+            bits=frames.bits,
+            palette=read_palette(header) if frames.photometric.startswith("PALETTE") else None,
+            is_ycbcr=frames.is_ycbcr,
+            is_lossy=header.syntax in _LOSSY,
+            region=layout.region,
+            patient=patient_of(header.dataset),
+        )

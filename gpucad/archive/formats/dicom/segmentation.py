@@ -1,0 +1,64 @@
+"""DICOM Segmentation objects, which store only the frames that a segment touches."""
+
+from collections.abc import Iterator
+from math import nan
+
+import numpy as np
+from pydicom import Dataset
+
+from gpucad.archive.formats.dicom.frames import Frames, read_frames
+from gpucad.archive.formats.dicom.geometry import (
+    calibration,
+    functional,
+    measure,
+    orientation,
+    position,
+)
+from gpucad.archive.stored import UNSUPPORTED, Stored, affine_of, spacing_of
+from gpucad.arrays import Array, Floats
+from gpucad.errors import CaseError
+
+
+def open_segmentation(dataset: Dataset, frames: Frames) -> Stored:
+    """Lay the frames out as one volume for each segment."""
+    every = list(range(frames.shape[0]))
+    numbers = [
+        functional(dataset, frame, "SegmentIdentificationSequence", "ReferencedSegmentNumber") or 1
+        for frame in every
+    ]
+    segments, layers = np.unique(numbers, return_inverse=True)
+    (y, x), _ = calibration(dataset)
+    slices, affine = _slices(dataset, every, y, x)
+    depth = int(slices.max()) + 1
+    places = layers * depth + slices
+    if len(set(places)) < len(every):
+        raise CaseError(UNSUPPORTED, "its frames have no distinct positions; save it as NRRD")
+    shape = (len(segments) * depth, *frames.shape[1:])
+    half = int(dataset.get("MaximumFractionalValue") or 0) // 2
+
+    def blocks() -> Iterator[Array]:
+        inside = np.zeros(shape, np.uint8)
+        decoded = (frame for block in read_frames(frames, every) for frame in block)
+        for place, frame in zip(places, decoded, strict=True):
+            inside[place] = frame > half
+        yield inside
+
+    return Stored(shape, blocks, spacing_of(nan, y, x), affine, volumes=len(segments))
+
+
+def _slices(dataset: Dataset, every: list[int], y: float, x: float) -> tuple[Array, Floats | None]:
+    """Each frame's slice in the smallest even stack that holds them all, and its affine."""
+    placed = [place for frame in every if (place := position(dataset, frame)) is not None]
+    if len(placed) < len(every):
+        return np.zeros(len(every), int), None
+    axes = orientation(dataset, 0)
+    normal = np.cross(*axes)
+    heights = np.array(placed) @ normal
+    origin, heights = placed[heights.argmin()], heights - heights.min()
+    gaps = np.diff(np.unique(heights.round(3)))
+    gap = float(measure(dataset, "SpacingBetweenSlices") or (gaps.min() if gaps.size else 1))
+    slices = np.rint(heights / gap).astype(int)
+    gap = heights.max() / slices.max() if slices.max() else gap
+    if np.abs(heights - slices * gap).max() > gap / 5:
+        raise CaseError(UNSUPPORTED, "its frames lie on no even stack; save it as NRRD")
+    return slices, affine_of([*(axes * [[x], [y]]), normal * gap], origin)

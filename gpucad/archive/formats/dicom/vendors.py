@@ -1,0 +1,58 @@
+"""Recognising 3D data in private elements, beside which the standard pixels are a screenshot."""
+
+import mmap
+import re
+from typing import NamedTuple
+
+from gpucad.archive.formats.dicom.header import Header
+from gpucad.archive.formats.kretz import KRETZ_ADVICE, PRIVATE_VOLUME
+from gpucad.errors import CaseError
+
+
+class _Private3D(NamedTuple):
+    """A private creator, a pattern after it that only a volume has, and what to tell the user."""
+
+    creator: bytes
+    volume: bytes
+    advice: str
+
+
+def _advice(vendor: str, route: str) -> str:
+    return f"{vendor} 3D data in private DICOM elements cannot be read; export it {route}"
+
+
+_SLICER = "as NRRD or NIfTI from 3D Slicer with the SlicerHeart extension"
+_PHILIPS = _advice("Philips", f"from QLAB as Cartesian DICOM, then {_SLICER}")
+_GENERIC = "as Enhanced US Volume, NRRD or NIfTI with the vendor's software"
+
+# The patterns match bytes, so they hold at any depth of nesting and under implicit VR, where a
+# private sequence cannot be told from other bytes. \xe1\x7f is group 7FE1.
+_PRIVATE_3D = (
+    _Private3D(b"KRETZFILE", b"", KRETZ_ADVICE),
+    _Private3D(b"KRETZ_US", rb"\xe1\x7f\x01[\x10-\xff]", KRETZ_ADVICE),
+    _Private3D(
+        b"GEMS_Ultrasound_MovieGroup_001",
+        rb"\xe1\x7f\x02[\x10-\xff](LO.\0|UN\0\0.\0\0\0|.\0\0\0)[ -~]{0,40}[34]D",
+        _advice("GE", f"{_SLICER} and GE's Image3dAPI"),
+    ),
+    _Private3D(b"Philips US Imaging DD 033", rb"DATATYPE_DIN_3D", _PHILIPS),
+    _Private3D(b"Philips US Private 3D", rb"\x0d\x20\x16[\x10-\xff](SQ|UN|.{4}\xfe\xff)", _PHILIPS),
+    _Private3D(b"1.2.840.113543.6.6.1.3.10002", b"", _advice("Philips QLAB", _SLICER)),
+    _Private3D(b"Philips3D", rb"\x01\x30\x01[\x10-\xff]", _advice("Philips QLAB", _SLICER)),
+    _Private3D(b"SIEMENS MED SMS USG ANTARES 3D VOLUME", b"", _advice("Siemens", _GENERIC)),
+    _Private3D(b"SIEMENS MED SMS USG S2000 3D VOLUME", b"", _advice("Siemens", _GENERIC)),
+)
+
+
+def refuse_private_volume(header: Header, pixels: range) -> None:
+    """Raise if the bytes outside ``pixels`` hold a vendor's private volume."""
+    with (
+        header.path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as raw,
+    ):
+        data = header.inflated or raw
+        for start, stop in ((0, pixels.start), (pixels.stop, len(data))):
+            for creator, volume, advice in _PRIVATE_3D:
+                at = data.find(creator, start, stop)
+                if at >= 0 and re.compile(volume, re.DOTALL).search(data, at, stop):
+                    raise CaseError(PRIVATE_VOLUME, advice)

@@ -1,0 +1,127 @@
+"""TIFF, one page or many, with ImageJ's or OME's spacing."""
+
+import logging
+import re
+import struct
+from collections.abc import Iterator
+from math import nan
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL.TiffImagePlugin import TiffImageFile
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
+
+from gpucad.archive.formats.streams import Payload, read_blocks
+from gpucad.archive.scans import UNKNOWN_SPACING, Spacing
+from gpucad.archive.stored import MM_PER_UNIT, UNSUPPORTED, Stored, check_shape, spacing_of
+from gpucad.arrays import Array
+from gpucad.errors import CaseError
+
+# tifffile logs the faults that it reads past. Here they are errors, and are reported once.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+_ORIENTATION_TAG = 274
+_PHOTOMETRICS = ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE")
+
+
+def open_file(path: Path) -> Stored:
+    """Read a TIFF's directory of pages. Thumbnails are left out."""
+    with TiffFile(path) as tiff:
+        pages = _pages(tiff)
+        first, imagej = pages[0], tiff.imagej_metadata or {}
+        shape = (max(len(pages), imagej.get("images", 1)), first.imagelength, first.imagewidth)
+        # ImageJ gives a large stack one page, and lets the other slices follow its data.
+        is_run = shape[0] > len(pages)
+        if is_run and (len(pages) > 1 or not first.is_contiguous):
+            raise EOFError
+        run = Payload(path, first.dataoffsets[0])
+        dtype = first.dtype.newbyteorder(tiff.byteorder)
+        is_palette = first.photometric == PHOTOMETRIC.PALETTE
+        frames = imagej.get("frames", 1)
+        return Stored(
+            shape,
+            lambda: read_blocks(run, (shape[0], *first.shape), dtype) if is_run else _blocks(path),
+            spacing=_spacing(tiff, shape[0] > frames),
+            is_cine=frames > 1,
+            volumes=frames if shape[0] > frames else 1,
+            palette=_eight_bit(first.colormap.T) if is_palette else None,
+            is_lossy=first.compression == COMPRESSION.JPEG,
+        )
+
+
+def _pages(tiff: TiffFile) -> list[Any]:
+    pages: list[Any] = list(tiff.pages)
+    file, layout = tiff.filehandle, tiff.tiff
+    # tifffile stops quietly at a page that the file no longer holds.
+    file.seek(tiff.pages.next_page_offset)
+    link = file.read(layout.offsetsize)
+    if not pages or len(link) < layout.offsetsize or struct.unpack(layout.offsetformat, link)[0]:
+        raise EOFError
+    pages = [page for page in pages if not page.is_reduced] or pages
+    first = pages[0]
+    check_shape((len(pages), first.imagelength, first.imagewidth))
+    if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
+        raise CaseError(UNSUPPORTED, "its pages differ in size or type, so they are not one scan")
+    is_known = getattr(first.photometric, "name", "") in _PHOTOMETRICS
+    is_known |= first.compression == COMPRESSION.JPEG
+    if not is_known or first.samplesperpixel > 4 or first.imagedepth > 1:
+        raise CaseError(UNSUPPORTED, "its pages are not grey, RGB or palette images")
+    if first.dtype is None or first.dtype.kind not in "buif":
+        raise CaseError(UNSUPPORTED, "its values are not real numbers")
+    for page in pages:
+        spans = list(zip(page.dataoffsets, page.databytecounts, strict=True))
+        if not spans or any(not size or not 0 < at <= file.size - size for at, size in spans):
+            raise EOFError
+    return pages
+
+
+def _blocks(path: Path) -> Iterator[Array]:
+    with TiffFile(path) as tiff:
+        pages = _pages(tiff)
+        first = pages[0]
+        # Pillow brings every common codec and inflates no further than the page. tifffile needs
+        # imagecodecs for most, but knows every type of value.
+        is_grey = first.samplesperpixel == 1 and first.photometric == PHOTOMETRIC.MINISBLACK
+        is_deep = is_grey and tiff.byteorder == "<" and first.dtype in (np.uint16, np.float32)
+        is_plain = first.dtype in (np.bool_, np.uint8) and first.bitspersample in (1, 8)
+        is_plain &= not any(kind != 2 for kind in first.extrasamples)
+        if first.compression != COMPRESSION.NONE and (is_plain or is_deep):
+            yield from _by_pillow(path, [page.index for page in pages])
+            return
+        for page in pages:
+            values = page.asarray(maxworkers=1)
+            if page.photometric == PHOTOMETRIC.MINISWHITE and values.dtype.kind in "bu":
+                values = ~values
+            yield (np.moveaxis(values, 0, -1) if page.axes == "SYX" else values)[None]
+
+
+def _by_pillow(path: Path, numbers: list[int]) -> Iterator[Array]:
+    with TiffImageFile(path) as image:
+        for number in numbers:
+            image.seek(number)
+            # Pixels are read as stored in every format.
+            image.getexif().pop(_ORIENTATION_TAG, None)
+            values = np.asarray(image.convert("RGB") if image.mode == "YCbCr" else image)
+            yield values[None]
+
+
+def _eight_bit(colours: Array) -> Array:
+    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+
+
+def _spacing(tiff: TiffFile, has_depth: bool) -> Spacing:
+    """A resolution tag alone is for printing, so it is not a spacing."""
+    if ome := tiff.ome_metadata:
+        fields = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', ome))
+        z, y, x = (
+            float(fields.get(axis, nan)) * MM_PER_UNIT.get(fields.get(f"{axis}Unit", "um"), nan)
+            for axis in "ZYX"
+        )
+    elif imagej := tiff.imagej_metadata:
+        scale = MM_PER_UNIT.get(imagej.get("unit", ""), nan)
+        x, y = (scale / (dots or nan) for dots in tiff.pages.first.resolution)
+        z = imagej.get("spacing", nan) * scale
+    else:
+        return UNKNOWN_SPACING
+    return spacing_of(z if has_depth else nan, y, x)

@@ -1,0 +1,55 @@
+"""Every row of the table of format samples, whose values other readers agreed on."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpucad.archive.read import open_scan, read, sniff
+from gpucad.archive.series import skip_reason
+from gpucad.errors import CaseError
+
+TABLE = Path(__file__).resolve().parents[3] / "shared" / "formats" / "expected.csv"
+ROWS = list(csv.DictReader(TABLE.read_text().splitlines())) if TABLE.exists() else []
+
+
+def rows(expect):
+    return pytest.mark.parametrize(
+        "row", [pytest.param(row, id=row["file"]) for row in ROWS if row["expect"] == expect]
+    )
+
+
+@rows("ok")
+def test_sample_has_its_shape_spacing_and_mean(shared, row):
+    path = shared / "formats" / row["file"]
+    scan = read(path)
+    assert path.is_dir() or sniff(path)
+    assert scan.pixels.dtype == np.uint8
+    assert scan.pixels.shape == (int(row["frames"]), int(row["rows"]), int(row["cols"]))
+    spacing = [float(row[f"spacing_{axis}_mm"] or "nan") for axis in "zyx"]
+    np.testing.assert_allclose(scan.spacing, spacing, rtol=1e-5)
+
+    # The table's mean is of the values before they become 8 bits, and of a mask's indices.
+    values = open_scan(path).values()
+    if scan.grey_mapping == "8-bit" and "mask_palette" not in path.name:
+        assert scan.pixels.mean() == pytest.approx(float(row["mean_luma"]), abs=0.5)
+    else:
+        luma = values @ [0.299, 0.587, 0.114] if values.ndim == 4 else values
+        assert np.nanmean(luma, dtype=float) == pytest.approx(float(row["mean_luma"]), abs=1e-3)
+
+
+@rows("error")
+def test_broken_sample_is_a_scan_that_fails(shared, row):
+    path = shared / "formats" / row["file"]
+    assert sniff(path)
+    with pytest.raises(CaseError) as caught:
+        read(path)
+    assert caught.value.cause == ("truncated file" if "truncated" in path.name else "damaged file")
+
+
+@rows("skip")
+def test_object_without_pixels_is_skipped(shared, row):
+    path = shared / "formats" / row["file"]
+    assert sniff(path) is None
+    assert "no image" in skip_reason(path)
