@@ -109,7 +109,7 @@ def _time_limit(job: Job, tasks: Sequence[Task], watched: bool) -> AbstractConte
 
 @lru_cache
 def _ready_backend(name: BackendName, recipe: Recipe, region: Region) -> Backend:
-    from gpucad.features.measure import warm_up
+    from gpucad.features.warm_up import warm_up
 
     backend = select_backend(name)
     warm_up(recipe, region, backend)
