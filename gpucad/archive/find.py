@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpucad.archive.cases import Case
-from gpucad.archive.formats import recognise, sniff
+from gpucad.archive.formats import recognise, skip_reason, sniff
 from gpucad.archive.names import (
     DICOM_SUFFIXES,
     IMAGE_SUFFIXES,
@@ -16,7 +16,7 @@ from gpucad.archive.names import (
     without_suffix,
 )
 from gpucad.archive.pairing import pair_masks
-from gpucad.archive.stacks import dicom_scans
+from gpucad.archive.series import group_dicom
 from gpucad.archive.walk import walk
 from gpucad.errors import InputError
 from gpucad.tables.sheets import SHEET_SUFFIXES
@@ -103,15 +103,13 @@ def _sort_out(
             files.append((path,))
         elif lowered.endswith(SHEET_SUFFIXES):
             skipped[prefix + name] = "a table or text file"
-        elif (kind := sniff(path)) == "DICOM":
+        elif (kind := sniff(path)) == "dicom":
             dicom.append(path)
         elif kind or (lowered.endswith(DICOM_SUFFIXES) and recognise(path) is None):
             files.append((path,))
         else:
-            from gpucad.archive.read import skip_reason
-
             skipped[prefix + name] = skip_reason(path)
-    return files, dicom_scans(dicom)
+    return files, group_dicom(dicom)
 
 
 def _cases(

@@ -26,7 +26,7 @@ _HEADINGS: Headings = {
     "patient": PATIENT_HEADINGS,
 }
 # What people type for "unknown". As a patient, each would join strangers into one group.
-_PLACEHOLDERS = ("", "-", "?", "n/a", "#n/a", "na", "nan", "none", "null", "unknown", "anonymous")
+_PLACEHOLDERS = ("", "-", "?", "none", "unknown", "anonymous")
 
 
 class Labelled(NamedTuple):
@@ -46,7 +46,7 @@ class _Match(NamedTuple):
 
 def row_label(sheet: Sheet, row: Row) -> Label | None:
     """Return a row's label: None where it is normal or blank."""
-    text = row.cells.get("label", "")
+    text = row.value("label")
     if text and text.casefold() not in LABELS:
         raise sheet.fault(row, f"unknown label {text!r}: use benign, malignant, normal or nothing")
     return LABELS.get(text.casefold())
@@ -54,7 +54,7 @@ def row_label(sheet: Sheet, row: Row) -> Label | None:
 
 def row_patient(row: Row) -> str | None:
     """Return a row's patient, if it names one."""
-    text = row.cells.get("patient", "")
+    text = row.value("patient")
     return None if text.casefold() in _PLACEHOLDERS else text
 
 

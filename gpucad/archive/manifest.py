@@ -13,7 +13,6 @@ from gpucad.archive.cases import Box, Case
 from gpucad.archive.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, row_label, row_patient
 from gpucad.archive.locate import Locator
 from gpucad.archive.names import printable, without_suffix
-from gpucad.archive.stacks import Stacks
 from gpucad.tables.sheets import Headings, Row, Sheet, read_sheet
 from gpucad.words import Region
 
@@ -29,7 +28,7 @@ HEADINGS: Headings = {
 }
 
 # 1,234 and 1.234 are each a thousand times the other in some country.
-_COORDINATE = re.compile(r"(?![1-9][.,]\d{3}$)-?\d{1,9}([.,]\d+)?")
+_COORDINATE = re.compile(r"(?![1-9][.,]\d{3}$)-?\d{1,9}([.,]\d+)?([eE][+-]?\d\d?)?")
 
 
 def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
@@ -45,25 +44,25 @@ def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
     # A column of anatomical regions is the user's own, and says nothing about masks.
     regions = {row.cells.get("region", "").casefold() for row in sheet.rows} - {""}
     has_regions = not regions or not regions.isdisjoint(get_args(Region))
+    has_boxes = not set(Box._fields).isdisjoint(sheet.columns)
     extras = {
         name: _free_name(name, reserved, sheet.columns)
         for name in sheet.columns
         if name not in HEADINGS or (name == "region" and not has_regions)
     }
-    locate, stacks = Locator(path.absolute().parent), Stacks()
+    locator = Locator(path.absolute().parent)
 
     cases = []
     for row, case_id in zip(sheet.rows, _ids(sheet), strict=True):
-        image = locate(row.cells["image"])
-        files = stacks.named_by(image, whole_series=_whole_series(sheet, row))
-        mask = row.cells.get("mask")
+        files = locator.scan(row.cells["image"], _whole_series(sheet, row))
+        mask = row.value("mask")
         cases.append(
             Case(
                 id=case_id,
                 image=files[0],
                 series=files if len(files) > 1 else (),
-                mask=locate(mask) if mask else None,
-                box=_box(sheet, row),
+                mask=locator.file(mask) if mask else None,
+                box=_box(sheet, row) if has_boxes else None,
                 label=row_label(sheet, row),
                 patient=row_patient(row),
                 region=_region(sheet, row) if has_regions else None,
@@ -130,7 +129,7 @@ def _ids(sheet: Sheet) -> list[str]:
 
 
 def _box(sheet: Sheet, row: Row) -> Box | None:
-    cells = {name: row.cells.get(name, "") for name in Box._fields}
+    cells = {name: row.value(name) for name in Box._fields}
     if not any(cells.values()):
         return None
     bounds = []

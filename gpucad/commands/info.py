@@ -21,7 +21,7 @@ def info(model: Model | AnyPath | None = None) -> str:
         "Backend": _backend(),
         "Recipes": ", ".join(recipes),
         "Models": ", ".join(sorted(path.stem for path in SHIPPED.glob("*.json"))) or "none",
-        "Formats": ", ".join(known.name for known in FORMATS if known.module != "kretz"),
+        "Formats": ", ".join(sorted({known.name for known in FORMATS} - {"kretz"})),
         "Versions": ", ".join(f"{name} {version}" for name, version in libraries.items()),
     }
     return "\n".join(f"{name + ':':<12}{text}" for name, text in facts.items())

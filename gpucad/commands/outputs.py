@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gpucad.archive.walk import OUTPUT_MARK
+from gpucad.atomic import draft_prefix
 from gpucad.commands.run import AnyPath, Run, record_path
 from gpucad.engine.locks import exclusive
 from gpucad.errors import InputError
@@ -95,5 +96,5 @@ def _sources(run: Run, every_case: bool) -> Iterator[Path]:
 
 def _sweep_drafts(path: Path) -> None:
     """Remove what a killed run left half written. The lock shows that no run is writing it."""
-    for draft in path.parent.glob(f".{glob.escape(path.name)}.draft-*"):
+    for draft in path.parent.glob(f"{glob.escape(draft_prefix(path))}*"):
         draft.unlink()

@@ -6,12 +6,11 @@ learn that.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import get_args
 
 from gpucad.archive.cases import Case
 from gpucad.commands.summary import listing
 from gpucad.errors import InputError
-from gpucad.words import Recipe, Region
+from gpucad.words import Recipe, Region, unprompted_region
 
 COMPUTED: tuple[Region, ...] = ("box", "auto")
 
@@ -21,7 +20,6 @@ _SEGMENTED: dict[str, Region] = {f"segmented with region {name}": name for name 
 
 def region_for_recipe(cases: Sequence[Case], recipe: Recipe, asked: Region | None) -> Region:
     """Return the region asked for, else the most exact one that the cases all have."""
-    check_region(asked)
     kinds = Counter(map(_kind, cases))
     segmented = [region for kind, region in _SEGMENTED.items() if kind in kinds]
     if asked == "mask" and segmented:
@@ -31,7 +29,7 @@ def region_for_recipe(cases: Sequence[Case], recipe: Recipe, asked: Region | Non
         return segmented[0]
     if asked:
         return asked
-    unprompted: Region = "field" if recipe == "ovarian" else "auto"
+    unprompted = unprompted_region(recipe)
     return _only({_DRAWN: "mask", _BOX: "box", _NOTHING: unprompted, **_SEGMENTED}, kinds)
 
 
@@ -40,7 +38,6 @@ def region_for_model(cases: Sequence[Case], trained: Region, asked: Region | Non
 
     A model of computed contours takes a drawn mask as a box, and searches where it has neither.
     """
-    check_region(asked)
     allowed = COMPUTED if trained in COMPUTED else (trained,)
     if asked and asked not in allowed:
         raise InputError(
@@ -59,12 +56,6 @@ def region_for_segmenting(cases: Sequence[Case], asked: Region | None) -> Region
         raise InputError(f"segmenting needs region box or auto, not {asked!r}")
     kinds = Counter("with a box" if case.box else "with none" for case in cases)
     return asked or _only({"with a box": "box", "with none": "auto"}, kinds, "box or auto")
-
-
-def check_region(region: Region | None) -> None:
-    """Refuse a word that is no region."""
-    if region is not None and region not in get_args(Region):
-        raise InputError(f"unknown region {region!r}: choose from {', '.join(get_args(Region))}")
 
 
 def _kind(case: Case) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import TypeAlias, get_args
+from typing import TypeAlias
 
 from gpucad.archive.cases import Case
 from gpucad.archive.find import find_cases
@@ -18,11 +18,10 @@ from gpucad.atomic import atomic_path
 from gpucad.commands.summary import Summary, counted
 from gpucad.engine.progress import say
 from gpucad.engine.settings import Execution
-from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
 from gpucad.features.table import COLUMNS
 from gpucad.version import __version__
-from gpucad.words import BackendName
+from gpucad.words import BackendName, check_word
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -56,8 +55,7 @@ class Run:
     facts: dict[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.execution.backend not in get_args(BackendName):
-            raise InputError(f"unknown backend {self.execution.backend!r}: use auto, cpu or cuda")
+        check_word("backend", self.execution.backend, BackendName)
 
     @property
     def local_backend(self) -> BackendName:

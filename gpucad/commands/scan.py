@@ -10,6 +10,7 @@ from gpucad.archive.cases import Case
 from gpucad.archive.formats import sniff
 from gpucad.archive.manifest import manifest_columns
 from gpucad.archive.names import IMAGE_SUFFIXES, printable
+from gpucad.archive.series import header_patient
 from gpucad.commands.outputs import claim_file, table_path
 from gpucad.commands.run import AnyPath, Run
 from gpucad.commands.summary import Summary, listing
@@ -71,8 +72,6 @@ def _with_patient(case: Case) -> Case:
     """Fill in the pseudonym that a DICOM case would be grouped under."""
     if case.patient or case.image.name.lower().endswith(IMAGE_SUFFIXES):
         return case
-    if sniff(case.image) != "DICOM":
-        return case
-    from gpucad.archive.series import header_patient
-
-    return replace(case, patient=header_patient(case.image))
+    return (
+        replace(case, patient=header_patient(case.image)) if sniff(case.image) == "dicom" else case
+    )

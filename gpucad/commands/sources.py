@@ -9,17 +9,16 @@ import pandas as pd
 
 from gpucad.archive.axes import check_axis
 from gpucad.archive.cases import Case
-from gpucad.commands.regions import check_region, region_for_model, region_for_recipe
+from gpucad.commands.regions import region_for_model, region_for_recipe
 from gpucad.commands.run import AnyPath, Run
 from gpucad.commands.summary import counted
 from gpucad.engine.journal import journal_path
 from gpucad.engine.settings import Settings
 from gpucad.errors import InputError
-from gpucad.features.recipes import feature_names
 from gpucad.features.table import is_features_table, table_dtypes
 from gpucad.tables.read import column_names, read_table
 from gpucad.tables.write import BLOCK_ROWS
-from gpucad.words import Recipe, Region
+from gpucad.words import Recipe, Region, check_word
 
 if TYPE_CHECKING:
     from gpucad.classifier.model import Model
@@ -139,8 +138,9 @@ def open_source(
 ) -> Archive | Table:
     """Find an input's cases and settle how to measure them, for a recipe or as a model needs."""
     recipe = use if isinstance(use, str) else use.recipe
-    feature_names(recipe)
-    check_region(region)
+    check_word("recipe", recipe, Recipe)
+    if region is not None:
+        check_word("region", region, Region)
     check_axis(axis or 0)
     if not isinstance(use, str) and axis not in (None, use.axis):
         raise InputError(f"the model slices along axis {use.axis}, not {axis}: leave --axis out")

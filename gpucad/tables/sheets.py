@@ -25,6 +25,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 SHEET_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
 
 _MAX_TITLE_ROWS = 50
+_MISSING = {"na", "n/a", "#n/a", "nan", "null"}
 
 
 class Row(NamedTuple):
@@ -32,6 +33,11 @@ class Row(NamedTuple):
 
     number: int
     cells: dict[str, str]
+
+    def value(self, column: str) -> str:
+        """Return a cell, or nothing if it is absent or marked as missing, as R does with NA."""
+        text = self.cells.get(column, "")
+        return "" if text.lower() in _MISSING else text
 
 
 @dataclass(frozen=True)

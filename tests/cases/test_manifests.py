@@ -64,6 +64,7 @@ def separated(separator):
         CLEAN.replace("scans/a.png", ".\\Scans\\A.PNG").replace("é", "e\u0301"),
         CLEAN.replace("1,2,30,40", '1.0,2.5,"29,5",40'),
         CLEAN.replace("malignant,", "malignant,N/A"),
+        CLEAN.replace(",,malignant,,,,,", ",NA,malignant,NA,NA,NA,NA,NA").replace("30", "3E+01"),
         CLEAN + CLEAN.splitlines()[0],
     ],
 )
