@@ -13,7 +13,29 @@ GROUPS: dict[str, tuple[str, ...]] = {
     "autocovariance": tuple(f"acov_dx{dx}_dy{dy}" for dx in range(5) for dy in range(5))[1:],
     "convex_deficit": ("convex_deficit",),
     "shape": ("solidity", "form_factor", "roundness", "aspect_ratio", "convexity", "extent"),
+    "orientation": ("orientation",),
+    "margin": (
+        "margin_circumscription",
+        "margin_continuity",
+        "margin_sharpness",
+        "margin_irregularity",
+        "margin_halo",
+    ),
+    "echo": ("echo_level", "echo_heterogeneity", "echo_striation", "echo_foci"),
+    "posterior": ("posterior_echo", "posterior_step"),
+    "rim": ("rim_echo", "rim_texture"),
+    "surround": ("surround_layering",),
 }
+
+RADIOLOGY = tuple(
+    name
+    for group in ("orientation", "margin", "echo", "posterior", "rim", "surround")
+    for name in GROUPS[group]
+)
+
+# The features that hold across zoom and gain. The papers' are measured in pixels, so they also
+# tell one scanner from another.
+PORTABLE = RADIOLOGY
 
 RECIPES: dict[Recipe, tuple[str, ...]] = {
     "ovarian": ("lbp", "laws"),

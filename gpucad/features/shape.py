@@ -7,8 +7,8 @@ centre is inside or on it. Those midpoints are whole numbers in half pixels, so 
 from math import pi, sqrt
 
 import numpy as np
-from numba import njit
 
+from cpu_fallback.compiler import kernel
 from gpucad.arrays import Floats, Integers, Mask, Pixels
 from gpucad.errors import CaseError
 
@@ -32,10 +32,10 @@ def shape_features(mask: Mask) -> Floats:
     >>> float(shape_features(np.array([[1, 0, 1], [1, 1, 1]], bool))[0])
     1.0
     """
-    region = np.array(mask[bounds(mask)], np.uint8, order="C")
-    hull, corners = convex_hull(region)
+    region = _cropped(mask)
+    hull, corners = _convex_hull(region)
     area, convex_area = np.count_nonzero(region), np.count_nonzero(hull)
-    length = perimeter(region)
+    length = _perimeter(region)
     longest, narrowest = _diameters(corners)
     return np.array(
         [
@@ -44,10 +44,16 @@ def shape_features(mask: Mask) -> Floats:
             4 * pi * area / (length * length),
             4 * area / (pi * longest * longest),
             longest / narrowest,
-            perimeter(hull) / length,
+            _perimeter(hull) / length,
             area / region.size,
         ]
     )
+
+
+def solidity(mask: Mask) -> float:
+    """Return a region's area over its hull's."""
+    region = _cropped(mask)
+    return int(np.count_nonzero(region)) / int(np.count_nonzero(_convex_hull(region)[0]))
 
 
 def bounds(mask: Mask) -> tuple[slice, slice]:
@@ -60,7 +66,11 @@ def bounds(mask: Mask) -> tuple[slice, slice]:
     return down, slice(int(cols[0]), int(cols[-1]) + 1)
 
 
-def convex_hull(region: Pixels) -> tuple[Pixels, Integers]:
+def _cropped(mask: Mask) -> Pixels:
+    return np.array(mask[bounds(mask)], np.uint8, order="C")
+
+
+def _convex_hull(region: Pixels) -> tuple[Pixels, Integers]:
     """Return the hull's pixels, and its corners in order, as (y, x) in half pixels.
 
     ``region`` is 0 or 1, and its first and last rows are not empty.
@@ -75,7 +85,7 @@ def convex_hull(region: Pixels) -> tuple[Pixels, Integers]:
     return hull, np.concatenate([left, right[::-1]])
 
 
-def perimeter(region: Pixels) -> float:
+def _perimeter(region: Pixels) -> float:
     """Return Crofton's estimate: from how often lines in four directions cross the outline."""
     area = np.count_nonzero(region)
     straight = 2 * area - _shared(region[1:], region[:-1]) - _shared(region[:, 1:], region[:, :-1])
@@ -91,7 +101,7 @@ def _shared(one: Pixels, other: Pixels) -> int:
     return int(np.count_nonzero(one & other))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _flank(rows: Integers, first: Integers) -> Integers:
     """The hull's corners from top to bottom on the side where row r starts at ``first[r]``."""
     chain = np.empty((3 * len(rows), 2), np.int64)
@@ -112,7 +122,7 @@ def _flank(rows: Integers, first: Integers) -> Integers:
     return chain[:count]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _trim(hull: Pixels, flank: Integers, mirrored: bool) -> None:
     """Clear the pixels whose centres lie outside one flank."""
     last = hull.shape[1] - 1
@@ -125,7 +135,7 @@ def _trim(hull: Pixels, flank: Integers, mirrored: bool) -> None:
                 hull[row, last - col if mirrored else col] = 0
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _diameters(corners: Integers) -> tuple[float, float]:
     """The greatest and least widths between parallel calipers; the least lies along an edge."""
     longest, narrowest = 0, np.inf
