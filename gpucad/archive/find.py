@@ -83,9 +83,10 @@ def _in_file(image: Path) -> Found:
     if not any(_sort_out(image.parent, [image.name], "", skipped)):
         return Found([], skipped)
     namesakes = image.parent.glob(f"{glob.escape(without_suffix(image.name))}*")
-    beside = [path.name for path in namesakes if path.name.lower().endswith(IMAGE_SUFFIXES)]
-    masks = pair_masks({image.name, *beside}, {}).masks.get(image.name, [])
-    return Found(list(_cases(image.parent, {image.name: masks}, {image.name: (image,)}, {})))
+    beside = (path for path in namesakes if path.name.lower().endswith(IMAGE_SUFFIXES))
+    scans: dict[str, tuple[Path, ...]] = {path.name: (path,) for path in (image, *beside)}
+    masks = pair_masks(scans, {}).masks.get(image.name, [])
+    return Found(list(_cases(image.parent, {image.name: masks}, scans, {})))
 
 
 def _sort_out(
@@ -133,4 +134,4 @@ def _cases(
                 case_id += "~"
             taken.add(case_id)
             series = scan if len(scan) > 1 else ()
-            yield Case(case_id, scan[0], series, root / mask if mask else None, label=label)
+            yield Case(case_id, scan[0], series, scans[mask][0] if mask else None, label=label)

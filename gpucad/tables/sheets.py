@@ -151,7 +151,7 @@ def _readings(path: Path) -> list[_Reading]:
 def _text_grid(text: str, separator: str) -> Iterator[list[str]]:
     row: list[str] = []
     for row in csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True):
-        yield [unguard_cell(cell) for cell in row]
+        yield [unguard_cell(cell) if cell[:1] == "'" else cell for cell in row]
     if row:  # The blank line added above was swallowed.
         raise csv.Error("the file ends inside a quoted cell")
 
