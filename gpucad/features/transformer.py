@@ -1,0 +1,173 @@
+"""A recipe's features as a scikit-learn transformer."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+
+from gpucad.archive.arrays import as_case
+from gpucad.archive.cases import Case, LoadedCase
+from gpucad.archive.load import load_case
+from gpucad.archive.read import read
+from gpucad.arrays import Floats
+from gpucad.backend import Backend, select_backend
+from gpucad.errors import CaseError, InputError
+from gpucad.features.measure import measure_cases
+from gpucad.features.recipes import feature_names
+from gpucad.words import BackendName, Recipe, Region, check_word, unprompted_region
+
+OnError = Literal["raise", "nan"]
+
+
+class FeatureExtractor(TransformerMixin, BaseEstimator):
+    """Turn each case into one row of features.
+
+    ``X`` is a sequence of cases. A case is an image, or a pair ``(image, mask)`` or
+    ``(image, box)``. An image is an array, a stack, a scan or a path, and images may differ in
+    size. ``X`` may also be a DataFrame with a manifest's ``image``, ``mask`` and box columns.
+    A volume's row is the mean of its slices, weighted by their counted pixels.
+
+    Parameters
+    ----------
+    region
+        By default the cases' masks, else their boxes, else the field for recipe ``ovarian`` and
+        ``auto`` for the others.
+    on_error
+        Whether a case that cannot be measured, or shows no lesion, stops the call or gives NaN.
+
+    Attributes
+    ----------
+    region_
+        The kind of region that ``fit`` saw, which ``transform`` then keeps to. Nothing else is
+        learnt.
+
+    Examples
+    --------
+    >>> images = np.full((3, 32, 32), 100, np.uint8)
+    >>> FeatureExtractor("ovarian").fit_transform(images).shape
+    (3, 14)
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe = "breast",
+        *,
+        region: Region | None = None,
+        backend: BackendName = "auto",
+        on_error: OnError = "raise",
+    ) -> None:
+        self.recipe = recipe
+        self.region = region
+        self.backend = backend
+        self.on_error = on_error
+
+    def fit(self, X: Iterable[Any], y: object = None) -> Self:
+        """Note the kind of region. No pixel is read."""
+        self.region_ = self._region_of(_pairs(X, self.region))
+        return self
+
+    def transform(self, X: Iterable[Any]) -> Floats:
+        """Return the features, shaped (cases, features)."""
+        check_word("on_error", self.on_error, OnError)
+        pairs = _pairs(X, self.region)
+        region = getattr(self, "region_", None) or self._region_of(pairs)
+        backend = select_backend(self.backend)
+        rows = np.full((len(pairs), len(feature_names(self.recipe))), np.nan)
+        for number, (image, prompt) in enumerate(pairs):
+            try:
+                case = _load(image, None if region == "auto" else prompt, backend)
+                rows[number] = _measure(case, self.recipe, region, backend)
+            except CaseError as error:
+                if self.on_error == "raise":
+                    error.add_note(f"This is case {number} of X. on_error='nan' would go on.")
+                    raise
+        return rows
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray[Any, Any]:
+        """Return the names of the columns."""
+        return np.array(feature_names(self.recipe), object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _region_of(self, pairs: list[tuple[Any, Any]]) -> Region:
+        check_word("recipe", self.recipe, Recipe)
+        if self.region is not None:
+            check_word("region", self.region, Region)
+            return self.region
+        kinds = {_kind(prompt) or unprompted_region(self.recipe) for _, prompt in pairs}
+        if len(kinds) > 1:
+            raise InputError(
+                f"the cases mix regions {' and '.join(sorted(kinds))}, which a classifier would "
+                "tell apart: choose one with region="
+            )
+        return kinds.pop()
+
+
+def _pairs(X: Iterable[Any], region: Region | None) -> list[tuple[Any, Any]]:
+    """Each case's image, and its mask, box or None."""
+    if isinstance(X, pd.DataFrame):
+        if "image" not in X:
+            raise InputError("a DataFrame of cases needs the column image, and may have mask")
+        corners = ["x0", "y0", "x1", "y1", *(["z0", "z1"] if "z0" in X else [])]
+        boxes = X[corners].to_numpy() if set(corners) <= set(X.columns) else None
+        prompts = X["mask"] if "mask" in X and (region != "box" or boxes is None) else boxes
+        X = X["image"] if prompts is None else zip(X["image"], prompts, strict=True)
+    pairs = [] if _is_path(X) else [_pair(case) for case in X]
+    if not pairs:
+        raise InputError("X must be a sequence of one or more cases")
+    return pairs
+
+
+def _pair(case: Any) -> tuple[Any, Any]:
+    if not isinstance(case, tuple | list | np.ndarray) or len(case) != 2:
+        return case, None
+    # np.array(pairs) stacks each image on its mask, which must not pass for a second slice.
+    is_volume = (
+        isinstance(case, np.ndarray) and case.dtype != object and len(np.unique(case[1])) > 2
+    )
+    return (case, None) if is_volume else (case[0], case[1])
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | PathLike)
+
+
+def _kind(prompt: Any) -> Region | None:
+    if _is_path(prompt) or np.ndim(prompt) > 1:
+        return "mask"
+    return "box" if np.ndim(prompt) == 1 else None
+
+
+def _load(image: Any, prompt: Any, backend: Backend) -> LoadedCase:
+    if _is_path(prompt):
+        if not _is_path(image):
+            raise InputError("a mask given as a path needs its image as a path, for the geometry")
+        lesions = load_case(Case("", Path(image).absolute(), mask=Path(prompt).absolute()))
+        if len(lesions) > 1:
+            raise CaseError("several lesions", f"{prompt} has {len(lesions)} labels")
+        return lesions[0]
+    kind = _kind(prompt)
+    return as_case(
+        read(image) if _is_path(image) else image,
+        prompt if kind == "mask" else None,
+        prompt if kind == "box" else None,
+        on_host=backend.NAME == "cpu",
+    )
+
+
+def _measure(case: LoadedCase, recipe: Recipe, region: Region, backend: Backend) -> Floats:
+    (samples,) = measure_cases([case], recipe, region, backend)
+    if isinstance(samples, CaseError):
+        raise samples
+    shares = samples.pixels / samples.pixels.sum()
+    return (samples.values * shares[:, None]).cumsum(axis=0)[-1]
