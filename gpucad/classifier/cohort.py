@@ -7,7 +7,7 @@ sorted by id before any lot is drawn, so the table's order and chunks change not
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,9 @@ from gpucad.classifier.batches import SPACING, Batch, first_rows, owners, read_b
 from gpucad.classifier.folds import link_groups
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import weighted_mean
+from gpucad.classifier.standouts import find_standouts
 from gpucad.errors import InputError
+from gpucad.words import Region
 
 Chunks: TypeAlias = Callable[[], Iterable[pd.DataFrame]]
 
@@ -53,6 +55,8 @@ class Cohort:
         The usable cases, so that any first few are spread over classes and groups.
     counts, pixels, values
         The samples that are held, case after case.
+    standouts
+        The samples that differ most from their case's others, where all of those are held.
     sample_order
         The held samples, so that any first few are spread over classes, groups and cases.
     """
@@ -68,12 +72,13 @@ class Cohort:
     counts: Integers
     pixels: Floats
     values: Floats
+    standouts: Mask
     sample_order: Integers
 
-    def draw(self, among: Mask, budget: int) -> Integers:
-        """Return up to ``budget`` held samples of the given cases."""
-        eligible = among[owners(self.counts)[self.sample_order]]
-        return np.sort(self.sample_order[eligible][:budget])
+    def draw(self, among: Mask, budget: int, only: Mask | bool = True) -> Integers:
+        """Return up to ``budget`` held samples of the given cases, out of those marked ``only``."""
+        eligible = np.repeat(among, self.counts) & only
+        return np.sort(self.sample_order[eligible[self.sample_order]][:budget])
 
     def whole(self, among: Mask, budget: int = _WHOLE_SAMPLES) -> Mask:
         """Mark given cases whose samples are all held, up to about ``budget`` samples."""
@@ -122,12 +127,13 @@ def gather(chunks: Chunks, names: Sequence[str], options: TrainingOptions) -> Co
     picks = (place * samples[case] + phase[case]) // counts[case]  # evenly along the volume
     pixels, values = _collect(read_batches(chunks(), names), cases, samples, counts, picks, names)
 
+    standouts = find_standouts(values, counts) & (counts == samples)[case]
     lots = rng.random(len(case))
     turns = _turns(case, lots) + lots
     sample_order = _spread(malignant[case], groups[case], turns)
     return Cohort(
         tuple(names), cases, samples, means, usable, malignant, groups, case_order,
-        counts, pixels, values, sample_order,
+        counts, pixels, values, standouts, sample_order,
     )  # fmt: skip
 
 
@@ -169,8 +175,10 @@ def _check_trainable(cases: pd.DataFrame, usable: Mask) -> None:
             f"and {(labels == 'malignant').sum()} malignant cases; {unlabelled} have no label "
             f"and {len(cases) - len(labels) - unlabelled} could not be measured"
         )
-    for column in ("region", "axis"):
+    for column, known in (("region", get_args(Region)), ("axis", range(3))):
         kinds = cases[column][usable].value_counts(dropna=False)
+        if unknown := set(kinds.index) - set(known):
+            raise InputError(f"the features table has an unknown {column} {unknown.pop()!r}")
         if len(kinds) > 1:
             counts = ", ".join(f"{count} with {column} {kind}" for kind, count in kinds.items())
             raise InputError(

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from gpucad.classifier.svm import Library, Svm, decider
 from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
 from gpucad.words import Recipe, Region
+
+Selection: TypeAlias = Literal["portable", "t-test", "all"]
 
 FORMAT = "gpucad-model"
 FORMAT_VERSION = 1
@@ -49,6 +51,8 @@ class Training:
         The cases that were used.
     unlabelled, no_lesion, errors
         The cases that were left out.
+    focused
+        Whether long malignant cases were fitted on only their standout slices.
     sensitivity
         What the threshold was set to reach, if anything.
     images
@@ -68,7 +72,8 @@ class Training:
     samples: int
     fitted_samples: int
     cost: float
-    t_test: bool
+    selection: Selection
+    focused: bool
     sensitivity: float | None
     out_of_fold_auc: float
     images: tuple[str, ...]
@@ -184,7 +189,12 @@ def facts(model: Model) -> dict[str, str]:
     """Return what there is to know about a model, by heading."""
     training, svm = model.training, model.svm
     gamma = "" if svm.kernel == "linear" else f", gamma {svm.gamma:.3g}"
-    kept = "kept by the t-test" if training.t_test else "kept, as the t-test did not help"
+    kept = {
+        "portable": "that hold across gain and zoom",
+        "t-test": "kept by the t-test",
+        "all": "kept, as the t-test did not help",
+    }[training.selection]
+    focus = ", favouring slices that stand out from their volume" if training.focused else ""
     aim = f", set for sensitivity {training.sensitivity:g}" if training.sensitivity else ""
     probability = model.calibration.probability(np.array(model.threshold))
     return {
@@ -194,7 +204,8 @@ def facts(model: Model) -> dict[str, str]:
         f"{training.groups:,} groups by {training.grouped_by}",
         "Left out": f"{training.unlabelled:,} with no label, {training.no_lesion:,} with no lesion "
         f"found, {training.errors:,} with errors",
-        "Samples": f"{training.fitted_samples:,} of {training.samples:,}, seed {training.seed}",
+        "Samples": f"{training.fitted_samples:,} of {training.samples:,}{focus}; "
+        f"seed {training.seed}",
         "Features": f"{len(model.features)} of {len(feature_names(model.recipe))} {kept}: "
         + ", ".join(model.features),
         "SVM": f"{svm.kernel} kernel, C {training.cost:g}{gamma}, {len(svm.coefficients):,} "

@@ -16,8 +16,9 @@ from gpucad.classifier.metrics import auc
 from gpucad.classifier.model import Calibration, Model, Probes, Training, fingerprint
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
 from gpucad.classifier.pooling import pool, weighted_mean
-from gpucad.classifier.search import Split, inner_folds, out_of_fold, search, split
+from gpucad.classifier.search import search
 from gpucad.classifier.solver import TIGHT
+from gpucad.classifier.splits import Split, inner_folds, out_of_fold, split
 from gpucad.classifier.svm import Library, Svm, decider, svm_library
 from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
@@ -84,17 +85,18 @@ def fit_cases(
         # New folds, as those of the search flatter the choice that won on them.
         judged = cohort.whole(among)
         folds = inner_folds(cohort, among, judged, (options.seed, 1))
-        splits = [split(cohort, among & ~fold, options.samples, options) for fold in folds]
+        splits = [split(cohort, among & ~fold, options.samples, options.features) for fold in folds]
         held_out = [fold & judged for fold in folds]
-        (sample_decisions,) = out_of_fold(splits, held_out, [choice], library, lambda: None)
+        (sample_decisions,) = out_of_fold(splits, held_out, [choice], library)
         pixels = cohort.pixels[cohort.rows(judged)]
         decisions = pool(sample_decisions, pixels, cohort.counts[judged], choice.highest)
         calibration, threshold = _calibrate(cohort, given, judged, decisions, options)
 
-        final = split(cohort, among, options.samples, options)
+        final = split(cohort, among, options.samples, options.features)
         svm = final.fit(choice, library, TIGHT)
         familiar = _familiar(final, among, splits, held_out)
-        probes = _probes(svm, cohort.values[np.ix_(final.rows, final.columns(choice))])
+        columns = final.columns[choice.selection]
+        probes = _probes(svm, cohort.values[np.ix_(final.rows, columns)])
     advance(1 - _SEARCH_SHARE)
 
     cases = cohort.cases[among]
@@ -111,9 +113,10 @@ def fit_cases(
         grouped_by=grouped_by(cases),
         groups=len(np.unique(cohort.groups[among])),
         samples=int(cohort.samples[among].sum()),
-        fitted_samples=len(final.rows),
+        fitted_samples=len(final.rows_for(choice)),
         cost=choice.parameters.cost,
-        t_test=not choice.keep_all,
+        selection=choice.selection,
+        focused=choice.focused,
         sensitivity=options.sensitivity,
         out_of_fold_auc=auc(decisions, cohort.malignant[judged]),
         images=tuple(
@@ -125,7 +128,7 @@ def fit_cases(
         region=cases["region"].iloc[0],
         axis=int(cases["axis"].iloc[0]),
         definitions=DEFINITIONS_VERSION,
-        features=tuple(cohort.names[column] for column in final.columns(choice)),
+        features=tuple(cohort.names[column] for column in columns),
         highest=choice.highest,
         threshold=threshold,
         calibration=calibration,

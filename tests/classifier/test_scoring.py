@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.metrics.pairwise import rbf_kernel
+
+from gpucad.classifier.scoring import SCORE_COLUMNS, score_chunks
+from gpucad.errors import InputError
+from tests.classifier.synthetic import NAMES, cases, chunked, failed, join
+
+
+def score(model, frame, size=10**9):
+    return pd.concat(score_chunks(model, chunked(frame, size), "cpu"), ignore_index=True)
+
+
+def test_a_case_gets_the_documented_formula(model):
+    frame = cases(5, slices=4, seed=1, pixels=np.arange(100, 2100, 100), slice=np.arange(20) + 3)
+    svm = model.svm
+    z = (frame[list(model.features)].to_numpy() - svm.mean) / svm.scale
+    each = rbf_kernel(z, svm.support_vectors, svm.gamma) @ svm.coefficients + svm.intercept
+    each, pixels = each.reshape(5, 4), frame["pixels"].to_numpy(float).reshape(5, 4)
+    decision = np.average(each, axis=1, weights=pixels)
+
+    scores = score(model, frame)
+    assert model.highest is None
+    np.testing.assert_allclose(scores["decision"], decision, atol=1e-12)
+    odds = model.calibration.slope * decision + model.calibration.intercept
+    np.testing.assert_allclose(scores["probability"], expit(odds), atol=1e-12)
+    assert ((scores["prediction"] == "malignant") == (decision >= model.threshold)).all()
+    assert scores["worst_slice"].tolist() == (each.argmax(axis=1) + np.arange(3, 23, 4)).tolist()
+
+
+@settings(max_examples=6)
+@given(st.integers(5, 200))
+def test_chunks_change_no_byte(model, size):
+    frame = join(cases(12, slices=11, seed=1), failed("x"), cases(70, seed=2))
+    assert score(model, frame, size).to_csv() == score(model, frame).to_csv()
+
+
+def test_cases_with_no_features_keep_their_row(model):
+    holed = cases(1, slices=3, seed=2)
+    holed.loc[1, NAMES[5]] = np.nan
+    frame = join(
+        failed("a"), cases(1, seed=1), holed, failed("b", status="no-lesion", message="no")
+    )
+    for size in (1, 100):
+        scores = score(model, frame, size)
+        assert scores["status"].tolist() == ["error", "ok", "error", "no-lesion"]
+        assert scores["message"].str[:14].tolist() == ["truncated file", "", "missing values", "no"]
+        assert scores["decision"].isna().tolist() == [True, False, True, True]
+        assert scores["prediction"].tolist() == ["", "malignant", "", ""]
+
+
+def test_features_are_picked_by_name_and_other_columns_pass_through(model):
+    frame = cases(3, seed=1).assign(site="007", decision="biopsy", input_decision="x", solidity=1.0)
+    scores = score(model, frame[frame.columns[::-1]])
+    assert scores["decision"].equals(score(model, cases(3, seed=1))["decision"])
+    extras = scores.drop(columns=list(SCORE_COLUMNS)).iloc[0].to_dict()
+    assert extras == {"site": "007", "input_input_decision": "biopsy", "input_decision": "x"}
+
+
+@pytest.mark.parametrize("other", [{"region": "field"}, {"region": "box"}, {"axis": 1}])
+def test_a_table_measured_otherwise_is_refused(model, other):
+    with pytest.raises(InputError, match="the model was trained with"):
+        score(model, cases(3, **other))
+
+
+def test_far_features_are_for_review_but_keep_their_numbers(model):
+    far = cases(1, seed=2)
+    far[NAMES[9]] = 40.0
+    scores = score(model, join(cases(500, slices=3, seed=1), far))
+    assert scores["unfamiliar"].tolist() == [False] * 500 + [True]
+    last = scores.iloc[-1]
+    assert last["prediction"] == "review"
+    assert NAMES[9] in last["message"]
+    assert 0 < last["probability"] < 1
+
+
+def test_far_spacing_is_for_review_and_unknown_spacing_is_not(model):
+    scores = score(model, cases(4, seed=1, spacing_y=[0.25, np.nan, 0.9, 0.02]))
+    assert scores["unfamiliar"].tolist() == [False, False, True, True]
+    assert "0.9 mm" in scores["message"][2]
+
+
+def test_scoring_loads_no_training_code():
+    code = "import sys, gpucad.classifier.scoring; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not {"scipy.stats", "sklearn", "gpucad.classifier.training"} & set(loaded.stdout.split())
