@@ -3,9 +3,13 @@
 import numpy as xp
 
 from cpu_fallback.autocovariance import autocovariance_sums
+from cpu_fallback.convolution import convolve
+from cpu_fallback.despeckling import diffuse, sticks
 from cpu_fallback.field import field
+from cpu_fallback.labelling import label
 from cpu_fallback.laws import laws_maps
 from cpu_fallback.lbp import lbp_codes
+from cpu_fallback.level_set import evolve
 from cpu_fallback.memory import (
     BATCH_VOXELS,
     free_memory,
@@ -15,6 +19,7 @@ from cpu_fallback.memory import (
     to_device,
     to_host,
 )
+from cpu_fallback.resampling import paint, resample
 from cpu_fallback.texture import texture_sums
 
 NAME = "cpu"

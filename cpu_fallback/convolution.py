@@ -1,8 +1,9 @@
 """One layer of a small convolutional network, summed in a fixed order."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from cpu_fallback.compiler import kernel
 
 # Outputs are rounded to 2⁻¹⁰, so that no product in the next layer can go subnormal.
 FRACTIONS = np.float32(1024)
@@ -24,7 +25,7 @@ def convolve(
     return out
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _convolve(
     planes: NDArray[np.float32],
     weights: NDArray[np.float32],

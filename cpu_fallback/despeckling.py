@@ -1,8 +1,9 @@
 """Anisotropic diffusion and the stick filter, on grids shaped (grids, slices, rows, cols)."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from cpu_fallback.compiler import kernel
 
 # Grey levels are rounded to 1/256 after every step, so that no product can go subnormal.
 FRACTIONS = np.float32(256)
@@ -35,7 +36,7 @@ def sticks(grids: NDArray[np.uint8], offsets: NDArray[np.int32]) -> NDArray[np.u
     return filtered
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _flow(
     grey: NDArray[np.float32],
     stride: int,
@@ -58,7 +59,7 @@ def _flow(
         gain[i] += outward[i] - flux[i]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _diffuse(
     grid: NDArray[np.float32],
     weights: NDArray[np.float32],
@@ -80,7 +81,7 @@ def _diffuse(
             gain[i] = 0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _sticks(
     planes: NDArray[np.uint8], offsets: NDArray[np.int32], reach: int, filtered: NDArray[np.uint8]
 ) -> None:

@@ -7,9 +7,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from cpu_fallback.compiler import kernel
+
 # φ is rounded to 2⁻¹⁶ after every step, so that no product can go subnormal.
 FRACTIONS = np.float32(65536)
-# Keeps the curvature finite where φ is flat.
+# Where |∇φ|² is below this, κ |∇φ| gives way to the Laplacian. Otherwise an extremum of φ, where
+# the curvature is undefined, would never move.
 FLAT = np.float32(2.0**-20)
 ZERO, QUARTER, HALF = np.float32(0), np.float32(0.25), np.float32(0.5)
 
@@ -71,7 +74,7 @@ def _bend(
     return (aa * (b * b) + bb * (a * a)) - (a * b) * (ab + ab)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _advance_2d(
     phi: NDArray[np.float32],
     speed: NDArray[np.float32],
@@ -92,7 +95,7 @@ def _advance_2d(
             dx, dxx, ux = _along(row[x], centre, row[x + 2], sx, f)
             dy, dyy, uy = _along(up[x + 1], centre, down[x + 1], sy, f)
             bend = _bend(dx, dy, dxx, dyy, _mixed(up, down, x, sxy))
-            smoothing = bend / (dx * dx + dy * dy + FLAT)
+            smoothing = (bend + FLAT * (dxx + dyy)) / (dx * dx + dy * dy + FLAT)
             change = curvature * smoothing - f * np.sqrt(ux * ux + uy * uy)
             value = np.rint((centre + time_step * change) * FRACTIONS) / FRACTIONS
             out[x + 1] = value
@@ -100,7 +103,7 @@ def _advance_2d(
     return bool(crossings > 0)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _advance_3d(
     phi: NDArray[np.float32],
     speed: NDArray[np.float32],
@@ -128,6 +131,7 @@ def _advance_3d(
                 bend = _bend(dx, dy, dxx, dyy, _mixed(up, down, x, sxy))
                 bend += _bend(dx, dz, dxx, dzz, _mixed(near, far, x, sxz))
                 bend += _bend(dy, dz, dyy, dzz, twist * syz)
+                bend += FLAT * (dxx + dyy + dzz)
                 smoothing = bend / (dx * dx + dy * dy + dz * dz + FLAT)
                 change = curvature * smoothing - f * np.sqrt(ux * ux + uy * uy + uz * uz)
                 value = np.rint((centre + time_step * change) * FRACTIONS) / FRACTIONS

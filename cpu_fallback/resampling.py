@@ -1,8 +1,9 @@
 """From the pixels around a box to its working grid, and back."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from cpu_fallback.compiler import kernel
 
 SUBPIXELS = 256
 
@@ -49,17 +50,17 @@ def _unpack(joined: NDArray[np.generic], layout: NDArray[np.int64]) -> list[NDAr
     return [joined[at : at + d * h * w].reshape(d, h, w) for at, d, h, w in layout.tolist()]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _covered(span: NDArray[np.int32]) -> range:
     return range(span[0] // SUBPIXELS, (span[1] - 1) // SUBPIXELS + 1)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _overlap(span: NDArray[np.int32], pixel: int) -> int:
     return min(span[1], (pixel + 1) * SUBPIXELS) - max(span[0], pixel * SUBPIXELS)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _resample(crop: NDArray[np.uint8], spans: NDArray[np.int32], grid: NDArray[np.uint8]) -> None:
     slices, rows, cols = grid.shape
     line = np.empty(crop.shape[2], np.int64)
@@ -82,7 +83,7 @@ def _resample(crop: NDArray[np.uint8], spans: NDArray[np.int32], grid: NDArray[n
                 grid[k, j, i] = (total + volume // 2) // volume
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _locate(pixel: int, pixels: int, cells: int, margin: int) -> tuple[int, int, np.float32]:
     """The two cells on either side of a pixel's centre, and how far it lies towards the second."""
     half = SUBPIXELS // 2
@@ -91,12 +92,12 @@ def _locate(pixel: int, pixels: int, cells: int, margin: int) -> tuple[int, int,
     return before, min(before + 1, cells - 1), np.float32(at % SUBPIXELS / SUBPIXELS)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _lerp(a: np.float32, b: np.float32, share: np.float32) -> np.float32:
     return a + (b - a) * share
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _paint(
     phi: NDArray[np.float32], margins: tuple[int, int, int], mask: NDArray[np.bool_]
 ) -> None:

@@ -84,6 +84,38 @@ class Backend(Protocol):
     def laws_maps(self, padded: Array) -> Array:
         """Return uint32 (8, slices, rows − 8, cols − 8): TEM with 23 fractional bits."""
 
+    def resample(
+        self, pixels: Array, layout: Integers, spans: Array, shape: tuple[int, int, int]
+    ) -> Array:
+        """Average packed crops onto a stack of uint8 grids, shaped (grids, slices, rows, cols)."""
+
+    def diffuse(self, grids: Array, scales: Array, edge: float, rate: float, steps: int) -> Array:
+        """Return uint8 grids after Perona-Malik diffusion. ``scales`` is a host table."""
+
+    def sticks(self, grids: Array, offsets: Array) -> Array:
+        """Return the uint8 mean of the brightest stick through each cell."""
+
+    def convolve(self, planes: Array, weights: Array, bias: Array, floor: float) -> Array:
+        """Return one float32 layer of 3×3 filters over (images, channels, rows, cols)."""
+
+    def evolve(
+        self,
+        phi: Array,
+        speed: Array,
+        scales: Array,
+        curvature: float,
+        time_step: float,
+        steps: int,
+        patience: int,
+    ) -> Array:
+        """Return float32 φ after the level set has converged or run out of steps."""
+
+    def label(self, cells: Array, connectivity: int) -> Array:
+        """Number connected components from 1. The order of the numbers may differ by backend."""
+
+    def paint(self, phi: Array, margins: tuple[int, int, int], layout: Integers) -> Array:
+        """Return where φ, interpolated to each box's pixels, is negative: boolean and packed."""
+
 
 def texture_totals(backend: Backend, pixels: Array, region: Array, planes: Integers) -> Floats:
     """Return, on the host, each plane's 54 LBP counts and eight ΣTEM²."""

@@ -51,6 +51,7 @@ extern "C" __global__ void level_set_step(
     const Derivatives x = along(phi, 1, scale[2], speed), y = along(phi, cols, scale[1], speed);
     float bent = bend(x, y, mixed(phi, 1, cols, scale[2], scale[1]));
     float central = x.first * x.first + y.first * y.first;
+    float laplacian = x.second + y.second;
     float upwind = x.upwind * x.upwind + y.upwind * y.upwind;
     if (is_volume) {
         const int plane = rows * cols;
@@ -58,9 +59,11 @@ extern "C" __global__ void level_set_step(
         bent += bend(x, z, mixed(phi, 1, plane, scale[2], scale[0]));
         bent += bend(y, z, mixed(phi, cols, plane, scale[1], scale[0]));
         central += z.first * z.first;
+        laplacian += z.second;
         upwind += z.upwind * z.upwind;
     }
-    const float change = curvature * (bent / (central + FLAT)) - speed * sqrtf(upwind);
+    const float smoothing = (bent + FLAT * laplacian) / (central + FLAT);
+    const float change = curvature * smoothing - speed * sqrtf(upwind);
     const float value = rounded(phi[0] + time_step * change, 65536.0f);
     after[cell.index] = value;
     if ((value < 0) != (phi[0] < 0) && last_move < step) atomicMax(last_moves + cell.grid, step);

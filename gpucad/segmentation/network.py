@@ -91,14 +91,19 @@ def _interpolate(planes: Array, axis: int, backend: Backend) -> Array:
 def _load(network: Path, backend: Backend) -> dict[str, list[tuple[Array, Array]]]:
     stored = json.loads(network.read_bytes())
     if stored["format"] != FORMAT:
-        raise InputError(f"{network} has format {stored['format']}, and this release reads {FORMAT}")
+        raise InputError(
+            f"{network} has format {stored['format']}, and this release reads {FORMAT}"
+        )
 
     def on_device(units: list[int], *shape: int) -> Array:
         return backend.to_device(np.array(units, np.float32).reshape(shape) / WEIGHT_UNITS)
 
     return {
         stage: [
-            (on_device(layer["weights"], len(layer["bias"]), -1, 3, 3), on_device(layer["bias"], -1))
+            (
+                on_device(layer["weights"], len(layer["bias"]), -1, 3, 3),
+                on_device(layer["bias"], -1),
+            )
             for layer in layers
         ]
         for stage, layers in stored["stages"].items()

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from math import nan, prod
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from gpucad.archive.arrays import is_on_device
 from gpucad.archive.cases import Box, LoadedCase
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
@@ -54,18 +57,16 @@ def outline_cases(
     either starts from the case's mask if it has one. ``image`` and ``volume`` are the parameters
     for boxes of one slice and of several.
     """
-    plans = [
-        _plan(case, found)
-        for case, found in zip(cases, _search(cases, region, backend), strict=True)
-    ]
+    plans = [_plan(case, region, backend) for case in cases]
     windows = [window for plan in plans if isinstance(plan, _Plan) for window in plan.windows]
     traced: dict[Window, Array | CaseError] = {}
     for is_volume, parameters in ((False, image), (True, volume)):
         alike = [window for window in windows if window.is_volume == is_volume]
         most = max(BATCH_CELLS[backend.NAME] // prod(Grid.of(parameters, is_volume).shape), 1)
-        for batch in _batches(alike, most):
-            traced.update(zip(batch, trace(batch, parameters, backend), strict=True))
-    return [_assemble(plan, traced) if isinstance(plan, _Plan) else plan for plan in plans]
+        work = partial(trace, parameters=parameters, backend=backend)
+        masks = backend.map_batches(work, list(_batches(alike, most)))
+        traced.update(zip(alike, chain.from_iterable(masks), strict=True))
+    return [_assemble(plan, traced, backend) if isinstance(plan, _Plan) else plan for plan in plans]
 
 
 @dataclass(frozen=True)
@@ -74,33 +75,28 @@ class _Plan:
     confidence: float
 
 
-def _search(
-    cases: Sequence[LoadedCase], region: str, backend: Backend
-) -> list[tuple[Box | None, float] | CaseError]:
-    """Each case's box, given or found, and the confidence in it."""
-    if region == "box":
-        return [(case.box, nan) for case in cases]
-    from gpucad.segmentation.detection.detect import detect_lesions
-
-    found = iter(detect_lesions([case.scan for case in cases if case.mask is None], backend))
-    results = (next(found) if case.mask is None else None for case in cases)
-    return [
-        (None, nan) if r is None else r if isinstance(r, CaseError) else (r.box, r.confidence)
-        for r in results
-    ]
-
-
-def _plan(case: LoadedCase, found: tuple[Box | None, float] | CaseError) -> _Plan | CaseError:
-    if isinstance(found, CaseError):
-        return found
-    box, confidence = found
-    if box is None and case.mask is None:
-        return CaseError("no box", "region box needs x0, y0, x1 and y1, or a mask")
+def _plan(case: LoadedCase, region: str, backend: Backend) -> _Plan | CaseError:
+    """Find a case's box, and cut it into windows."""
     try:
-        box = box or box_around(case.mask, case.scan.is_cine)
+        box, confidence = _find_box(case, region, backend)
         return _Plan(windows_of(case.scan, box), confidence)
     except CaseError as error:
         return error
+
+
+def _find_box(case: LoadedCase, region: str, backend: Backend) -> tuple[Box, float]:
+    if region == "box" and case.box is not None:
+        return case.box, nan
+    if case.mask is not None:
+        return box_around(backend.to_host(case.mask), case.scan.is_cine), nan
+    if region == "box":
+        raise CaseError("no box", "region box needs x0, y0, x1 and y1, or a mask")
+    from gpucad.segmentation.detection.detect import detect_lesions
+
+    (found,) = detect_lesions([case.scan], backend)
+    if isinstance(found, CaseError):
+        raise found
+    return found.box, found.confidence
 
 
 def _batches(windows: list[Window], most: int) -> Iterator[list[Window]]:
@@ -116,13 +112,15 @@ def _batches(windows: list[Window], most: int) -> Iterator[list[Window]]:
         yield batch
 
 
-def _assemble(plan: _Plan, traced: dict[Window, Array | CaseError]) -> Outline | CaseError:
+def _assemble(
+    plan: _Plan, traced: dict[Window, Array | CaseError], backend: Backend
+) -> Outline | CaseError:
     """Place a case's masks in its frame. A cine loop fails only if every frame does."""
     outlined = [window for window in plan.windows if not isinstance(traced[window], CaseError)]
     if not outlined:
         return traced[plan.windows[0]]
     pixels = outlined[0].pixels
-    mask = np.zeros(pixels.shape, np.bool_, like=pixels)
+    mask = (backend.xp if is_on_device(pixels) else np).zeros(pixels.shape, np.bool_)
     for window in outlined:
         mask[window.box] = traced[window]
     return Outline(mask, plan.confidence)

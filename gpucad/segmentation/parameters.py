@@ -49,4 +49,13 @@ class Parameters:
 
 
 IMAGE = Parameters()
-VOLUME = Parameters(cells=64, margin=4, network=None, blend_weight=1.0, box_weight=0.3)
+VOLUME = Parameters(
+    cells=64,
+    margin=4,
+    diffusion_steps=12,
+    edge=16.0,
+    stick_length=3,
+    network=None,
+    blend_weight=1.0,
+    box_weight=0.15,
+)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpucad.archive.arrays import is_on_device
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 from gpucad.segmentation import steps
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 TYPICAL_REACH = 0.72
 # The front moves at full speed where the log-odds of lesion reach this.
 DECISIVE_ODDS = 4
+
+
+class NoContourError(CaseError):
+    """A box that is valid, but holds nothing to outline."""
 
 
 def trace(
@@ -41,9 +46,9 @@ def trace(
 
     boxes = layout(np.array([window.shape for window in windows]))
     masks = backend.paint(phi, grid.margins, boxes)
-    if isinstance(windows[0].pixels, np.ndarray):
+    if not is_on_device(windows[0].pixels):
         masks = backend.to_host(masks)
-    boxed = grids[(slice(None), *grid.box)].reshape(len(windows), -1)
+    boxed = grids[grid.box].reshape(len(windows), -1)
     flat = backend.to_host(boxed.min(axis=1) == boxed.max(axis=1))
     return [
         _checked(masks[start : start + d * h * w].reshape(d, h, w), is_flat)
@@ -60,16 +65,15 @@ def _evidence(views: steps.Views, grid: Grid, parameters: Parameters, backend: B
     total += backend.to_device(pull.astype(np.float32))
     if parameters.network is not None:
         total += log_odds(views, grid, parameters.network, backend) / np.float32(DECISIVE_ODDS)
-    box = (slice(None), *grid.box)
     evidence = xp.full(total.shape, -1, np.float32)
     # Multiples of 2⁻¹⁰, so that no product in the level set can go subnormal.
-    evidence[box] = xp.rint(total[box] * np.float32(1024)) / np.float32(1024)
+    evidence[grid.box] = xp.rint(total[grid.box] * np.float32(1024)) / np.float32(1024)
     return evidence
 
 
 def _checked(mask: Array, is_flat: bool) -> Array | CaseError:
     if is_flat:
-        return CaseError("flat region", "the box holds a single grey level")
+        return NoContourError("flat region", "the box holds a single grey level")
     if not mask.any():
-        return CaseError("contour vanished", "nothing in the box stands out as a lesion")
+        return NoContourError("contour vanished", "nothing in the box stands out as a lesion")
     return mask

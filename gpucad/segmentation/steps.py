@@ -44,10 +44,10 @@ def view(
 
 
 def standardise(grids: Array, grid: Grid, backend: Backend) -> Array:
-    """Remove gain and contrast, and invert a grid whose lesion is clearly brighter than the rest."""
+    """Remove gain and contrast, and invert a grid whose lesion is clearly bright."""
     xp = backend.xp
     flat = grids.reshape(len(grids), -1)
-    core = grids[(slice(None), *(slice(n // 3, n - n // 3) for n in grid.shape))]
+    core = grids[grid.core]
     mean = flat.sum(axis=1, dtype=np.int64) / flat.shape[1]
     power = xp.square(flat, dtype=np.uint16).sum(axis=1, dtype=np.int64) / flat.shape[1]
     deviation = xp.sqrt(xp.maximum(power - mean * mean, 1e-6))
@@ -76,7 +76,7 @@ def sticks(grids: Array, parameters: Parameters, backend: Backend) -> Array:
 
 @cache
 def stick_offsets(length: int) -> NDArray[np.int32]:
-    """Return every digital segment that crosses a square through its centre: (sticks, length, 2)."""
+    """Return each digital segment across a square, through its centre: (sticks, length, 2)."""
     reach = length // 2
     side = range(-reach, max(reach, 1))
     ends = np.array([(reach, k) for k in side] + [(-k, reach) for k in side])
@@ -84,12 +84,17 @@ def stick_offsets(length: int) -> NDArray[np.int32]:
     return np.rint(ends[:, None] * along[:, None]).astype(np.int32)
 
 
-def otsu(grids: Array, backend: Backend) -> tuple[Array, Array]:
-    """Split each grid's grey levels by Otsu's method; return the dark and bright classes' means."""
+def histograms(grids: Array, backend: Backend) -> Array:
+    """Count each grid's grey levels: (grids, 256)."""
     xp = backend.xp
-    rows = xp.arange(len(grids))
-    bins = grids + rows[:, None, None, None] * 256
-    histogram = xp.bincount(bins.ravel(), minlength=256 * len(grids)).reshape(-1, 256)
+    bins = grids + 256 * xp.arange(len(grids))[:, None, None, None]
+    return xp.bincount(bins.ravel(), minlength=256 * len(grids)).reshape(-1, 256)
+
+
+def otsu(histogram: Array, backend: Backend) -> tuple[Array, Array]:
+    """Split each histogram by Otsu's method; return the dark and the bright classes' means."""
+    xp = backend.xp
+    rows = xp.arange(len(histogram))
     dark, dark_sum = histogram.cumsum(axis=1), (histogram * xp.arange(256)).cumsum(axis=1)
     bright, bright_sum = dark[:, -1:] - dark, dark_sum[:, -1:] - dark_sum
     low, high = dark_sum / xp.maximum(dark, 1), bright_sum / xp.maximum(bright, 1)
@@ -100,7 +105,11 @@ def otsu(grids: Array, backend: Backend) -> tuple[Array, Array]:
 def blend(grids: Array, grid: Grid, parameters: Parameters, backend: Backend) -> Array:
     """Threshold the stick images and blend the result with them: 1 is lesion, −1 is tissue."""
     xp = backend.xp
-    low, high = otsu(grids[(slice(None), *grid.box)], backend)
+    # Otsu's method splits the speckle when one class is rare, as a lesion is in a loose box.
+    # Counting the core for half as much as the whole box evens the classes out.
+    box, core = grids[grid.box], grids[grid.core]
+    weight = box[0].size // (2 * core[0].size)
+    low, high = otsu(histograms(box, backend) + weight * histograms(core, backend), backend)
     # Otsu's threshold lies midway between the two means.
     darkness = (_per_grid((low + high) / 2) - grids) / _per_grid(xp.maximum(high - low, 1) / 2)
     share = np.float32(parameters.threshold_share)

@@ -53,8 +53,14 @@ class Grid:
 
     @property
     def box(self) -> tuple[slice, ...]:
-        """The cells that the box covers."""
-        return tuple(slice(m, n - m) for n, m in zip(self.shape, self.margins, strict=True))
+        """The index, into a stack of grids, of the cells that the box covers."""
+        sides = zip(self.shape, self.margins, strict=True)
+        return slice(None), *(slice(m, n - m) for n, m in sides)
+
+    @property
+    def core(self) -> tuple[slice, ...]:
+        """The index of each grid's middle third, which is mostly lesion."""
+        return slice(None), *(slice(n // 3, n - n // 3) for n in self.shape)
 
     def offsets(self) -> tuple[NDArray[np.float64], ...]:
         """Each cell's z, y and x from the box's centre, in half-boxes. They broadcast together."""
@@ -79,11 +85,11 @@ def sample(windows: Sequence[Window], grid: Grid, backend: Backend) -> Array:
     stop = -(-np.stack([spans[:, -1, 1] for spans in axes], axis=1) // SUBPIXELS)
     within_crop = [spans - first[:, a, None, None] * SUBPIXELS for a, spans in enumerate(axes)]
     crops = [
-        window.pixels[tuple(map(slice, low, high))].ravel()
+        window.pixels[tuple(map(slice, low, high))]
         for window, low, high in zip(windows, first.tolist(), stop.tolist(), strict=True)
     ]
     return backend.resample(
-        backend.to_device(np.concatenate(crops)),
+        backend.pack(crops),
         layout(stop - first),
         np.concatenate(within_crop, axis=1, dtype=np.int32),
         grid.shape,
@@ -105,7 +111,7 @@ def cell_scales(windows: Sequence[Window]) -> NDArray[np.float32]:
     if not windows[0].is_volume:
         return np.ones((len(windows), 3), np.float32)
     spacings = np.array([window.spacing for window in windows], np.float64)
-    spacings[np.isnan(spacings).any(axis=1)] = 1
+    spacings[~(np.isfinite(spacings) & (spacings > 0)).all(axis=1)] = 1
     sizes = spacings * [window.shape for window in windows]
     # At least 1/64, which keeps products of scales far from subnormal.
     return np.maximum(sizes.min(axis=1, keepdims=True) / sizes, 1 / 64).astype(np.float32)

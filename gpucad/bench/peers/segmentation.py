@@ -1,0 +1,50 @@
+"""Outlining a lesion with scikit-image, cuCIM and SimpleITK. Each works on the box's own pixels."""
+
+from importlib import import_module
+
+import numpy as np
+
+from gpucad.arrays import Array, Mask, Pixels
+
+# The share of a box's width and height that the first contour spans.
+START = 0.75
+
+
+def ellipse(rows: int, cols: int, share: float = START) -> Mask:
+    """Return the centred ellipse that spans a share of a box."""
+    y, x = np.ix_(*((2 * np.arange(n) + 1 - n) / n for n in (rows, cols)))
+    return y * y + x * x < share * share
+
+
+def chan_vese(crop: Array, start: Array, library: str = "skimage") -> Array:
+    """Run 40 iterations of morphological Chan-Vese, from ``skimage`` or ``cucim.skimage``."""
+    segmentation = import_module(f"{library}.segmentation")
+    return segmentation.morphological_chan_vese(crop, 40, init_level_set=start) > 0
+
+
+def simpleitk_diffusion(image: Pixels, steps: int) -> Array:
+    """Run Perona-Malik diffusion on one thread."""
+    import SimpleITK as sitk
+
+    diffusion = sitk.GradientAnisotropicDiffusionImageFilter()
+    diffusion.SetNumberOfThreads(1)
+    diffusion.SetNumberOfIterations(steps)
+    diffusion.SetTimeStep(0.5 ** (image.ndim + 1))
+    return sitk.GetArrayFromImage(diffusion.Execute(sitk.GetImageFromArray(image.astype("f4"))))
+
+
+def simpleitk_contour(crop: Pixels, start: Mask) -> Mask:
+    """Run 10 steps of diffusion, then at most 100 of a geodesic active contour, on one thread."""
+    import SimpleITK as sitk
+
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    smooth = sitk.GetImageFromArray(simpleitk_diffusion(crop, 10))
+    stopping = sitk.BoundedReciprocal(sitk.GradientMagnitudeRecursiveGaussian(smooth, 2.0))
+    phi = sitk.GeodesicActiveContourLevelSet(
+        sitk.GetImageFromArray(np.float32(0.5) - start),
+        sitk.Cast(stopping, sitk.sitkFloat32),
+        maximumRMSError=0.01,
+        propagationScaling=0.0,
+        numberOfIterations=100,
+    )
+    return sitk.GetArrayFromImage(phi) < 0
