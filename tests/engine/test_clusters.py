@@ -1,0 +1,188 @@
+"""Real Dask processes, all on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import psutil
+import pytest
+from pandas.testing import assert_frame_equal
+
+import gpucad
+from gpucad.archive.cases import Box, Case
+from gpucad.backend import gpu_count
+from gpucad.engine import cluster, coordinator, roster
+from gpucad.engine.jobs import Job
+from gpucad.engine.settings import Settings
+from gpucad.errors import BackendError, GpucadError
+from gpucad.phantoms import phantom
+
+FAULTS = Path(__file__).with_name("faults")
+JOB = Job(Settings("ovarian", "field"), "cpu", timeout=60)
+FEATURES = [sys.executable, "-m", "gpucad", "features", "--recipe=ovarian", "--backend=cpu"]
+WITH_FAULTS = {**os.environ, "PYTHONPATH": os.pathsep.join([str(FAULTS), *sys.path])}
+
+
+@pytest.fixture(scope="module")
+def address():
+    """A scheduler with two workers, which runs have only the address of."""
+    with cluster.local_cluster(JOB, workers=2, most=2) as client:
+        yield client.scheduler.address
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_an_existing_cluster_gives_the_same_table(make_cases, measure, address):
+    cases = make_cases(*range(30))
+    cases[7].image.unlink()
+    expected = measure(cases)
+    assert_frame_equal(measure(cases, scheduler=address), expected, check_exact=True)
+    with cluster.existing_cluster(address) as client:
+        assert_frame_equal(measure(cases, scheduler=client), expected, check_exact=True)
+        assert client.status == "running"
+
+
+def test_a_local_cluster_listens_only_on_loopback(address):
+    listening = [
+        connection.laddr
+        for process in psutil.Process().children(recursive=True)
+        for connection in process.net_connections("inet")
+        if connection.status == psutil.CONN_LISTEN
+    ]
+    assert address in {f"tcp://{ip}:{port}" for ip, port in listening}
+    assert {ip for ip, _ in listening} == {"127.0.0.1"}
+
+
+def test_an_unfit_worker_is_reported_before_any_work(make_cases, measure, address, tmp_path):
+    cases = make_cases("a")
+    with cluster.existing_cluster(address) as client:
+        odd = [next(iter(client.nthreads()))]
+        client.run(exec, "import gpucad; gpucad.__version__ = '0.0.1'", {}, workers=odd)
+        try:
+            with pytest.raises(GpucadError, match=f"{odd[0]} has gpucad version 0.0.1"):
+                measure(cases, scheduler=client)
+        finally:
+            client.run(exec, f"import gpucad; gpucad.__version__ = {gpucad.__version__!r}", {})
+
+        with pytest.raises(GpucadError, match=r"cannot see .*elsewhere.*on tcp://"):
+            roster.enrol(client, Job(JOB.settings, "cpu", 60, probes=(tmp_path / "elsewhere",)))
+        with pytest.raises(GpucadError, match="definitions 0"):
+            roster.enrol(client, Job(JOB.settings, "cpu", 60, version=(gpucad.__version__, 0)))
+
+
+def test_backend_cuda_never_falls_back_on_a_cluster(make_cases, measure, address):
+    if gpu_count():
+        pytest.skip("there is a GPU")
+    with pytest.raises(BackendError, match="backend cuda"):
+        measure(make_cases("a"), scheduler=address, backend="cuda")
+
+
+def test_crashes_and_hangs_cost_their_own_cases_alone(make_cases, measure, monkeypatch):
+    faulty = ["crashes", "crashes-once", "breaks-context-once", "kills-scheduler-once", "hangs"]
+    cases = make_cases(*range(5), *faulty, *range(5, 10))
+    expected = measure(cases).set_index("id")
+
+    monkeypatch.syspath_prepend(FAULTS)
+    table = measure(cases, workers=2, timeout=3).set_index("id")
+
+    assert len(list(cases[0].image.parent.glob("*.seen"))) == 4
+    assert table.message["crashes"].startswith("worker crashed")
+    assert table.message["hangs"].startswith("timed out")
+    guilty = ["crashes", "hangs"]
+    assert table.message.drop(guilty).unique().tolist() == [""]
+    assert_frame_equal(table.drop(guilty), expected.drop(guilty), check_exact=True)
+
+
+def test_a_small_job_that_crashed_is_rerun_on_workers(make_cases, tmp_path):
+    folder = make_cases("a", "crashes")[0].image.parent
+    command = [*FEATURES, folder, "-o", tmp_path / "features.csv"]
+    first = subprocess.run(command, env=WITH_FAULTS, capture_output=True, text=True)
+    second = subprocess.run(command, env=WITH_FAULTS, capture_output=True, text=True)
+    assert (first.returncode, second.returncode) == (-signal.SIGKILL, 3), second.stderr
+    assert "worker crashed" in second.stderr
+
+
+def test_signals_leave_no_process_and_a_run_that_resumes(make_cases, tmp_path):
+    cases = make_cases(*range(12), "hangs")
+    seen = cases[-1].image.with_suffix(".seen")
+    command = [*FEATURES, seen.parent, "-o"]
+
+    for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
+        run = psutil.Popen(
+            [*command, tmp_path / "resumed.csv", "--workers=2"],
+            env=WITH_FAULTS,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        with run:
+            try:
+                wait_until(lambda run=run: seen.exists() or run.poll() is not None)
+                family = run.children(recursive=True)
+            finally:
+                run.send_signal(stop)
+            assert "Traceback" not in run.communicate()[1]
+        assert run.returncode not in (0, 3)
+        assert family
+        wait_until(lambda family=family: not any(map(is_running, family)))
+        seen.unlink()
+        make_cases(stop.name)
+
+    for name in ("resumed.csv", "fresh.csv"):
+        subprocess.run([*command, tmp_path / name], check=True, capture_output=True)
+    assert (tmp_path / "resumed.csv").read_bytes() == (tmp_path / "fresh.csv").read_bytes()
+
+
+def test_a_script_needs_no_main_guard_and_a_small_job_no_dask(make_cases, tmp_path):
+    make_cases(*"abc")
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, gpucad\n"
+        "for workers in (None, 2):\n"
+        "    gpucad.feature_table(\n"
+        "        'archive', f'{workers}.csv', recipe='ovarian', backend='cpu', workers=workers\n"
+        "    )\n"
+        "    print('dask' in sys.modules)\n"
+    )
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    run = subprocess.run(
+        [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert run.stdout.split() == ["False", "True"], run.stderr
+    assert (tmp_path / "None.csv").read_bytes() == (tmp_path / "2.csv").read_bytes()
+
+
+@pytest.mark.parametrize(("recipe", "region"), [("ovarian", "field"), ("full", "box")])
+def test_a_gpu_cluster_equals_the_cpu(gpu, tmp_path, measure, monkeypatch, recipe, region):
+    if not find_spec("dask_cuda"):
+        pytest.skip("dask-cuda is not installed")
+    cases = []
+    for seed in range(12):
+        image = tmp_path / f"{seed}.nii.gz"
+        pixels = phantom("malignant", seed, shape=(12, 80 + seed, 96)).pixels
+        nibabel.save(nibabel.Nifti1Image(pixels.T, np.diag([0.2, 0.25, 0.8, 1])), image)
+        cases.append(Case(str(seed), image, box=Box(12, 12, 84, 70, 1, 11)))
+    expected = measure(cases, recipe=recipe, region=region)
+
+    monkeypatch.setattr(coordinator, "SMALL_JOB_WORK", 0)
+    table = measure(cases, recipe=recipe, region=region, backend=gpu.NAME)
+    assert set(table.status) == {"ok"}
+    assert table.to_csv() == expected.to_csv()
