@@ -16,6 +16,7 @@ from gpucad.classifier.model import Selection
 from gpucad.classifier.selection import contrast, select
 from gpucad.classifier.solver import LOOSE, Parameters, fit_svm
 from gpucad.classifier.svm import Library, Svm, decider
+from gpucad.features.recipes import PORTABLE
 
 FOLDS = 5
 
@@ -79,6 +80,9 @@ def split(cohort: Cohort, among: Mask, budget: int, features: Sequence[str] | No
         cohort.means[among][:, allowed], cohort.malignant[among], cohort.groups[among]
     )
     columns: dict[Selection, Integers] = {}
+    portable = np.flatnonzero(np.isin(cohort.names, PORTABLE))
+    if 0 < len(portable) < len(allowed) and np.isin(portable, allowed).all():
+        columns["portable"] = portable
     columns["t-test"] = allowed[select(tested.p_values)]
     columns["all"] = allowed
 
