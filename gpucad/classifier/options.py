@@ -1,10 +1,9 @@
 """What a user may choose about training."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 from gpucad.errors import InputError
-from gpucad.words import SvmKernel
+from gpucad.words import SvmKernel, check_word
 
 _FEWEST_SAMPLES = 20
 
@@ -32,9 +31,7 @@ class TrainingOptions:
     features: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.kernel not in get_args(SvmKernel):
-            choices = ", ".join(get_args(SvmKernel))
-            raise InputError(f"unknown kernel {self.kernel!r}: choose from {choices}")
+        check_word("kernel", self.kernel, SvmKernel)
         if self.sensitivity is not None and not 0 < self.sensitivity <= 1:
             raise InputError(
                 f"sensitivity must be above 0 and at most 1, such as 0.95, not {self.sensitivity}"

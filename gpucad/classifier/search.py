@@ -24,6 +24,7 @@ _GRIDS: dict[SvmKernel, tuple[tuple[float, ...], tuple[float, ...]]] = {  # cost
     "rbf": ((0.5, 2.0, 10.0, 50.0), (0.06, 0.25, 1.0)),
     "sigmoid": ((0.5, 2.0, 10.0, 50.0), (0.015, 0.06, 0.25)),
 }
+_CLOSEST_FIT, _GROUPS_A_UNIT = 3.0, 100
 _POOLINGS = (None, 8, 3)
 _JUDGED_SAMPLES = 50_000
 _NEAR_TIE = 1.0  # standard errors
@@ -54,7 +55,8 @@ def search(
     pixels = cohort.pixels[cohort.rows(judged)]
     group = np.unique(cohort.groups[judged], return_inverse=True)[1]
 
-    choices = _plainest_first(splits, options.kernel, long=counts.max() >= LONG)
+    grid = _smoothest_first(options.kernel, len(np.unique(cohort.groups[among])))
+    choices = _plainest_first(splits, grid, long=counts.max() >= LONG)
     poolings = [highest for highest in _POOLINGS if highest is None or highest < counts.max()]
     results = out_of_fold(splits, [fold & judged for fold in folds], choices, library)
     losses = {}
@@ -67,17 +69,26 @@ def search(
     return next(choice for choice, loss in losses.items() if _near_tie(loss - best))
 
 
-def _plainest_first(splits: Sequence[Split], kernel: SvmKernel, long: bool) -> list[Choice]:
+def _smoothest_first(kernel: SvmKernel, groups: int) -> list[Parameters]:
+    """Order a grid by cost × sharpness, which is how closely an SVM may follow its samples.
+
+    The closest fits wait for many groups. On a few hundred they can win within one hospital's
+    data, and then lose on another's.
+    """
+    closest = max(_CLOSEST_FIT, groups / _GROUPS_A_UNIT)
+    points = sorted((cost * sharp, sharp, cost) for cost, sharp in product(*_GRIDS[kernel]))
+    return [Parameters(kernel, cost, sharp) for fit, sharp, cost in points if fit <= closest]
+
+
+def _plainest_first(splits: Sequence[Split], grid: list[Parameters], long: bool) -> list[Choice]:
     selections = list(splits[0].columns)
     if all(len(side.columns["t-test"]) == len(side.columns["all"]) for side in splits):
         selections.remove("all")
-    # Cost × gamma is the cost of the linear SVM that a wide kernel comes close to.
-    grid = sorted(product(*_GRIDS[kernel]), key=lambda point: (point[0] * point[1], point[1]))
     return [
-        Choice(selection, Parameters(kernel, *point), focused)
+        Choice(selection, parameters, focused)
         for focused in ([False, True] if long else [False])
         for selection in selections
-        for point in grid
+        for parameters in grid
     ]
 
 
