@@ -4,15 +4,19 @@ import gc
 import os
 import pickle
 from contextlib import suppress
-
-import distributed  # noqa: F401
+from importlib import import_module
 
 from gpucad.engine.launcher import ORDER_VARIABLE
-from gpucad.engine.worker import ready_backend
+
+# Imports make many objects and no garbage: collecting meanwhile would add a fifth to their time.
+gc.disable()
+import_module("distributed")
 
 # Each worker meets the same fault again, and can report it.
 with suppress(Exception):
-    ready_backend(pickle.loads(bytes.fromhex(os.environ[ORDER_VARIABLE]))[0])
+    job, _, _ = pickle.loads(bytes.fromhex(os.environ[ORDER_VARIABLE]))
+    import_module("gpucad.engine.worker").ready_backend(job)
 
 # Collections skip frozen objects, so their pages stay shared between the workers.
 gc.freeze()
+gc.enable()
