@@ -9,14 +9,12 @@ import numpy as np
 from gpucad.archive.axes import axis_order, turn, turn_box, turn_scan
 from gpucad.archive.cases import Case, LoadedCase
 from gpucad.archive.decoding import decode
-from gpucad.archive.masks import drawing_of
+from gpucad.archive.masks import MAX_LABELS, NOT_A_MASK, drawing_of
 from gpucad.archive.placement import place
 from gpucad.archive.read import open_scan
 from gpucad.archive.stored import MAX_VOXELS, Stored, reading
 from gpucad.arrays import Mask
 from gpucad.errors import CaseError
-
-MAX_LESIONS = 255
 
 
 def load_case(case: Case, axis: int = 0, with_mask: bool = True) -> list[LoadedCase]:
@@ -73,15 +71,23 @@ def _lesions(mask: Stored, scan: Stored) -> dict[str, Mask]:
     """Each lesion by its label's name. A lone lesion needs none."""
     drawing = drawing_of(mask)
     # A 4D mask of a 3D scan holds layers, which is how overlapping segments are stored.
-    layers = np.split(drawing.labels, mask.volumes if mask.shape[0] != scan.shape[0] else 1)
-    if len(layers) * len(drawing.names) > max(min(MAX_LESIONS, MAX_VOXELS // prod(scan.shape)), 1):
-        raise CaseError("not a mask", f"it holds too many labels ({len(drawing.names)})")
+    is_layered = not scan.is_cine or mask.shape[0] != scan.shape[0]
+    layers = np.split(drawing.labels, mask.volumes if is_layered else 1)
+    found = [
+        (number, value)
+        for number, layer in enumerate(layers)
+        for value in drawing.names
+        if len(layers) == 1 or value in layer
+    ]
+    if len(found) > max(min(MAX_LABELS, MAX_VOXELS // prod(scan.shape)), 1):
+        raise CaseError(NOT_A_MASK, f"it holds {len(found)} labels, too many for this scan's size")
+    placed = [place(layer, mask, scan) for layer in layers]
+    if len(found) < 2:
+        return {"": placed[found[0][0] if found else 0] != 0}
     lesions = {}
-    for number, layer in enumerate(layers, 1):
-        labels = place(layer, mask, scan)
-        for value, name in drawing.names.items():
-            if len(layers) == 1 or value in layer:
-                lesions[name if len(layers) == 1 else f"{number}.{name}"] = labels == value
-    if len(lesions) > 1:
-        return lesions
-    return {"": lesions.popitem()[1] if lesions else np.zeros(scan.shape, bool)}
+    for number, value in found:
+        name = drawing.names[value]
+        if len(layers) > 1:
+            name = f"{number + 1}.{name}" if len(drawing.names) > 1 else str(number + 1)
+        lesions[name] = placed[number] == value
+    return lesions

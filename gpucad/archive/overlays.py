@@ -12,7 +12,7 @@ import numpy as np
 from gpucad.arrays import Array, Mask, Pixels
 
 # Cb or Cr this far from zero, and from the tint, is an overlay. JPEG's noise stays below it.
-COLOURED = 20
+_COLOURED = 20
 
 _NEUTRAL = 3  # Cb and Cr within this are grey
 _DARK = 16  # a darker pixel is background, and says nothing about the tint
@@ -47,8 +47,8 @@ def overlay_of_rgb(red: Pixels, blue: Pixels, grey: Pixels) -> Overlay | None:
 def overlay_of_ycbcr(frame: Pixels, grey: Pixels) -> Overlay | None:
     """Find the overlay of a (rows, cols, channels) YCbCr frame.
 
-    Each column's extremes cost a twentieth of decoding the frame. Only columns that hold colour
-    are looked at again.
+    Each column's extremes take two contiguous passes. Only columns that hold colour are looked at
+    again.
     """
     extremes = np.stack([frame.min(axis=0), frame.max(axis=0)])
     has_colour = _is_coloured(_chroma(extremes)).any(axis=0)
@@ -63,7 +63,9 @@ def _untinted(
 ) -> Overlay:
     covered = _is_coloured(chroma)
     if tint is not None:
-        covered &= _is_coloured(chroma - tint.take(grey[window], axis=1))
+        # JPEG blurs colour more than luma, so speckle strays further from a stronger tint.
+        limit = _COLOURED + np.abs(tint).max() // 3
+        covered &= _is_coloured(chroma - tint.take(grey[window], axis=1), limit)
     return Overlay(window, covered)
 
 
@@ -98,8 +100,8 @@ def _chroma(ycbcr: Pixels) -> Array:
     return chroma
 
 
-def _is_coloured(chroma: Array) -> Mask:
-    return np.maximum(*np.abs(chroma)) >= COLOURED
+def _is_coloured(chroma: Array, limit: int = _COLOURED) -> Mask:
+    return np.maximum(*np.abs(chroma)) >= limit
 
 
 def _span(marked: Mask) -> slice:

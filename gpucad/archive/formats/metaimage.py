@@ -79,7 +79,8 @@ def _fields(path: Path) -> tuple[dict[str, str], int]:
 
 
 def _payload(path: Path, fields: dict[str, str], end: int, size: int) -> Payload:
-    if fields["ElementDataFile"].upper() != "LOCAL":
+    # A header may be cut off inside its last word.
+    if not "LOCAL".startswith(fields["ElementDataFile"].upper()):
         path, end = data_file(path, fields["ElementDataFile"]), 0
     skip = int(fields.get("HeaderSize", 0))
     start = max(path.stat().st_size - size, end) if skip == -1 else skip or end

@@ -1,13 +1,13 @@
 """Decoding one compressed DICOM frame.
 
-Each kind of stream has one decoder, so the pixels never depend on what else is installed.
+Each kind of stream has one decoder, so the pixels never depend on what else is installed. Only
+deep JPEG and deep colour JPEG 2000 need imagecodecs, which is an extra.
 """
 
 import io
 import struct
 from dataclasses import dataclass
 from functools import cached_property
-from types import ModuleType
 
 import numpy as np
 from PIL import Image
@@ -26,11 +26,12 @@ _FRAME_MARKERS = (0xC0, 0xC1, 0xC2, _LOSSLESS, 0xC9, 0xCA, _JPEG_LS)
 _JFIF, _ADOBE, _SCAN = 0xE0, 0xEE, 0xDA
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class FrameDecoder:
     """Decodes one file's frames to (rows, cols) or (rows, cols, channels).
 
-    Colour comes out as YCbCr if ``is_ycbcr``, else as RGB.
+    Colour comes out as YCbCr if ``is_ycbcr``, else as RGB. A frame with no colour in it may come
+    out as one channel.
     """
 
     rows: int
@@ -38,6 +39,7 @@ class FrameDecoder:
     samples: int
     sample_bytes: int
     is_ycbcr: bool
+    _has_colour: bool = False
 
     def rle(self, data: bytes) -> Array:
         """Decode PackBits segments: one for each byte of each sample, high bytes first."""
@@ -69,18 +71,31 @@ class FrameDecoder:
         if kind == _JPEG_LS:
             return self._jpeg_ls(data, channels)
         if precision != 8:
-            return _extra(f"{precision}-bit JPEG").jpeg8_decode(data)
+            from imagecodecs import jpeg8_decode
+
+            return jpeg8_decode(data)
         if channels == 1:
             return np.asarray(Image.frombytes("L", (cols, rows), data, "jpeg", "L", ""))
 
         holds_ycbcr = self.is_ycbcr if kind == _LOSSLESS else self._holds_ycbcr(segments, kind)
-        # Told that the stream is RGB already, libjpeg hands its components over unchanged.
-        source = "YCbCr" if holds_ycbcr and not self.is_ycbcr else "RGB"
-        image = Image.frombuffer("RGBX", (cols, rows), self._canvas, "raw", "RGBX", 0, 1)
-        image.frombytes(data, "jpeg", "RGB", source)
+        return self._colour_jpeg(data, holds_ycbcr)
+
+    def _colour_jpeg(self, data: bytes, holds_ycbcr: bool) -> Array:
+        canvas = self._canvas
+        image = Image.frombuffer("RGBX", (self.cols, self.rows), canvas, "raw", "RGBX", 0, 1)
+        if holds_ycbcr and not (self.is_ycbcr and self._has_colour):
+            # Converting to RGB is vectorised in libjpeg, and faster than handing YCbCr over.
+            image.frombytes(data, "jpeg", "RGB", "YCbCr")
+            if not self._has_colour and _is_grey(canvas):
+                return canvas.view("<u4")[..., 0].astype(np.uint8)
+            self._has_colour = True
+            if not self.is_ycbcr:
+                return canvas
+        # Told that the stream is RGB already, libjpeg leaves its components as they are.
+        image.frombytes(data, "jpeg", "RGB", "RGB")
         if self.is_ycbcr and not holds_ycbcr:
             return np.asarray(image.convert("RGB").convert("YCbCr"))
-        return self._canvas
+        return canvas
 
     @cached_property
     def _canvas(self) -> Pixels:
@@ -90,8 +105,8 @@ class FrameDecoder:
     def _holds_ycbcr(self, segments: dict[int, bytes], kind: int) -> bool:
         """Converters often leave the DICOM header behind, so the stream's own marks come first."""
         components = segments[kind][6:]
-        if segments.get(_ADOBE, b"").startswith(b"Adobe"):
-            return segments[_ADOBE][11] != 0
+        if len(adobe := segments.get(_ADOBE, b"")) > 11 and adobe.startswith(b"Adobe"):
+            return adobe[11] != 0
         if components[::3].upper() == b"RGB":
             return False
         is_subsampled = len(set(components[1::3])) > 1
@@ -112,7 +127,9 @@ class FrameDecoder:
         self._check_size(bottom - top, right - left, channels)
         precision, is_signed = (depth & 0x7F) + 1, depth >> 7
         if precision > (16 if channels == 1 else 8):
-            return _extra(f"{precision}-bit JPEG 2000").jpeg2k_decode(data)
+            from imagecodecs import jpeg2k_decode
+
+            return jpeg2k_decode(data)
         with Jpeg2KImageFile(io.BytesIO(data)) as image:
             values = np.asarray(image)
         # Pillow shifts values up to fill their type, and adds half the range to signed ones.
@@ -122,6 +139,14 @@ class FrameDecoder:
     def _check_size(self, rows: int, cols: int, channels: int) -> None:
         if (rows, cols) != (self.rows, self.cols) or channels not in (1, 3):
             raise CaseError(DAMAGED, "a frame is not the size that the header states")
+
+
+def _is_grey(rgbx: Pixels) -> bool:
+    """Compare each byte with the next in one contiguous pass, then look at R = G and G = B."""
+    flat = rgbx.reshape(-1)
+    rows = np.empty((len(rgbx), flat.size // len(rgbx)), bool)
+    np.equal(flat[:-1], flat[1:], out=rows.reshape(-1)[:-1])
+    return bool(rows.view(np.uint8).min(axis=0).reshape(-1, 4)[:, :2].all())
 
 
 def _segments(data: bytes) -> dict[int, bytes]:
@@ -134,12 +159,3 @@ def _segments(data: bytes) -> dict[int, bytes]:
         end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
         segments[marker], at = data[at + 4 : end], end
     return segments
-
-
-def _extra(what: str) -> ModuleType:
-    try:
-        import imagecodecs
-    except ImportError:
-        detail = f"{what} needs imagecodecs: pip install 'gpucad[codecs]'"
-        raise CaseError("missing codec", detail) from None
-    return imagecodecs

@@ -114,7 +114,8 @@ def read_frames(frames: Frames, wanted: list[int]) -> Iterator[Array]:
             top = {"u": 2**frames.bits - 1, "i": -1}.get(frames.dtype.kind) or block.max()
             block = np.subtract(top, block, out=block if block.flags.writeable else None)
         elif frames.photometric == "YBR_PARTIAL_422":
-            block[..., 0] = np.rint((block[..., 0] - 16.0) * (255 / 219)).clip(0, 255)
+            luma = block[..., 0] if block.ndim == 4 else block
+            luma[:] = np.rint((luma - 16.0) * (255 / 219)).clip(0, 255)
         yield block
 
 

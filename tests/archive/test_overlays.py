@@ -1,0 +1,68 @@
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from scan_files import jpeg, jpeg_cine
+from scipy import ndimage
+
+from gpucad.archive.read import read
+from gpucad.phantoms import speckle
+
+GREY = speckle((1, 128, 160))[0]
+TINTS = {"grey": (1, 1, 1), "sepia": (1, 0.8, 0.5), "blue": (0.5, 0.7, 1), "green": (0, 1, 0)}
+
+
+def tinted(name):
+    return np.rint(GREY[..., None] * TINTS[name]).astype(np.uint8)
+
+
+def stored_as(kind, rgb, folder):
+    if kind == "cine":
+        return read(jpeg_cine(rgb[None], folder / "a", quality=75))
+    if kind == "jpeg":
+        (folder / "a").write_bytes(jpeg(rgb, quality=75, subsampling=2))
+    else:
+        Image.fromarray(rgb).save(folder / "a", "PNG")
+    return read(folder / "a")
+
+
+@pytest.mark.parametrize("kind", ["png", "jpeg", "cine"])
+@pytest.mark.parametrize("tint", ["grey", "sepia", "blue", "green"])
+def test_tint_and_chroma_noise_are_no_overlay(tmp_path, kind, tint):
+    noisy = tinted(tint) + np.random.default_rng(0).integers(-6, 7, (*GREY.shape, 3))
+    scan = stored_as(kind, noisy.clip(0, 255).astype(np.uint8), tmp_path)
+    assert (scan.tissue, scan.overlay_share) == (None, 0)
+
+
+@pytest.mark.parametrize("kind", ["png", "jpeg", "cine"])
+@pytest.mark.parametrize("tint", ["grey", "sepia"])
+@pytest.mark.parametrize("height", [16, 96])
+def test_doppler_is_left_out_and_counted(tmp_path, kind, tint, height):
+    rgb, flow = tinted(tint), np.zeros(GREY.shape, bool)
+    flow[16 : 16 + height, 16:144] = True
+    rgb[flow] = (220, 20, 10)
+    rgb[16 : 16 + height, 96:144] = (10, 60, 230)
+    scan = stored_as(kind, rgb, tmp_path)
+    tissue = scan.tissue[0]
+    bleed = ndimage.binary_dilation(flow, np.ones((3, 3)), 4) if kind != "png" else flow
+    assert not tissue[flow].any()
+    assert tissue[~bleed].all()
+    assert scan.overlay_share == pytest.approx(1 - tissue.mean(), abs=0.002)
+
+
+def test_a_flash_in_one_frame_hides_nothing_in_the_others(tmp_path):
+    frames = np.stack([tinted("grey")] * 7)
+    frames[3, 32:48, 32:48] = (220, 20, 10)
+    scan = read(jpeg_cine(frames, tmp_path / "c"))
+    assert scan.tissue.all(axis=(1, 2)).tolist() == [True] * 3 + [False] + [True] * 3
+    np.testing.assert_array_equal(scan.pixels[0], scan.pixels[6])
+
+
+def test_real_doppler_covers_the_saturated_pixels_and_no_grey_ones(shared):
+    path = shared / "formats/dicom/US1_UNCR.dcm"
+
+    spread = np.ptp(pydicom.dcmread(path).pixel_array, axis=-1)
+    tissue = read(path).tissue[0]
+    assert (spread > 80).sum() > 5000
+    assert not tissue[spread > 80].any()
+    assert tissue[spread < 20].all()
