@@ -26,7 +26,7 @@ _HEADINGS: Headings = {
     "patient": PATIENT_HEADINGS,
 }
 # What people type for "unknown". As a patient, each would join strangers into one group.
-_PLACEHOLDERS = ("", "-", "?", "none", "unknown", "anonymous")
+_PLACEHOLDERS = ("-", "?", "none", "unknown", "anonymous")
 
 
 class Labelled(NamedTuple):
@@ -52,10 +52,15 @@ def row_label(sheet: Sheet, row: Row) -> Label | None:
     return LABELS.get(text.casefold())
 
 
-def row_patient(row: Row) -> str | None:
-    """Return a row's patient, if it names one."""
-    text = row.value("patient")
-    return None if text.casefold() in _PLACEHOLDERS else text
+def patients(sheet: Sheet) -> dict[int, str]:
+    """Return the patient of each row that names one. ``P7`` and ``p7`` are one, spelled one way."""
+    named = {row.number: name for row in sheet.rows if (name := row.value("patient"))}
+    spellings = {name.casefold(): name for name in sorted(set(named.values()), reverse=True)}
+    return {
+        number: spellings[name.casefold()]
+        for number, name in named.items()
+        if name.casefold() not in _PLACEHOLDERS
+    }
 
 
 def apply_labels(cases: Sequence[Case], path: Path) -> Labelled:
@@ -66,6 +71,7 @@ def apply_labels(cases: Sequence[Case], path: Path) -> Labelled:
     """
     sheet = read_sheet(path, _HEADINGS, required="label")
     labels = {row.number: row_label(sheet, row) for row in sheet.rows}
+    patient_of = patients(sheet)
     column, matches = _best_column(sheet, cases)
 
     labelled = []
@@ -81,7 +87,7 @@ def apply_labels(cases: Sequence[Case], path: Path) -> Labelled:
         owner = owners.setdefault(row.number, case)
         if owner.image != case.image and not match.shared:
             raise sheet.fault(row, f"{name!r} fits {owner.id} and {case.id}: add its folder")
-        patient = row_patient(row) or case.patient
+        patient = patient_of.get(row.number, case.patient)
         labelled.append(replace(case, label=labels[row.number], patient=patient))
 
     if not owners:
@@ -92,7 +98,7 @@ def apply_labels(cases: Sequence[Case], path: Path) -> Labelled:
 
 def _best_column(sheet: Sheet, cases: Sequence[Case]) -> tuple[str, list[_Match | None]]:
     """Match by whichever of the file and id columns settles more cases."""
-    columns = [name for name in ("image", "id") if name in sheet.columns]
+    columns: list[str] = [name for name in ("image", "id") if name in sheet.columns]
     if not columns and "patient" not in sheet.columns:
         raise InputError(f"{sheet.path} has no column headed 'image', 'id' or 'patient'")
     options = [(column, _match_all(sheet, column, cases)) for column in columns or ["patient"]]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from gpucad.archive.cases import Box, Case
-from gpucad.archive.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, row_label, row_patient
+from gpucad.archive.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, patients, row_label
 from gpucad.archive.locate import Locator
 from gpucad.archive.names import printable, without_suffix
 from gpucad.tables.sheets import Headings, Row, Sheet, read_sheet
@@ -50,6 +50,7 @@ def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
         for name in sheet.columns
         if name not in HEADINGS or (name == "region" and not has_regions)
     }
+    patient_of = patients(sheet)
     locator = Locator(path.absolute().parent)
 
     cases = []
@@ -64,7 +65,7 @@ def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
                 mask=locator.file(mask) if mask else None,
                 box=_box(sheet, row) if has_boxes else None,
                 label=row_label(sheet, row),
-                patient=row_patient(row),
+                patient=patient_of.get(row.number),
                 region=_region(sheet, row) if has_regions else None,
                 extra={written: row.cells[name] for name, written in extras.items()},
             )
@@ -75,7 +76,7 @@ def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
 def manifest_columns(cases: Sequence[Case], folder: Path) -> dict[str, list[str]]:
     """Return the cells of a manifest in ``folder`` that reads back as these cases."""
     relative = relative_to(folder)
-    columns = {
+    columns: dict[str, list[str]] = {
         "id": [case.id for case in cases],
         "image": [relative(case.image) for case in cases],
         "mask": [relative(case.mask) if case.mask else "" for case in cases],
@@ -83,7 +84,7 @@ def manifest_columns(cases: Sequence[Case], folder: Path) -> dict[str, list[str]
         "patient": [case.patient or "" for case in cases],
     }
     boxes = [case.box._asdict() if case.box else {} for case in cases]
-    optional = {
+    optional: dict[str, list[str]] = {
         **{name: [_cell(box.get(name)) for box in boxes] for name in Box._fields},
         "region": [case.region or "" for case in cases],
         "whole_series": ["yes" if case.series else "" for case in cases],

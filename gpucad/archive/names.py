@@ -31,6 +31,7 @@ _ROLE_FOLDER = re.compile(
     f"(?:(?P<split>tr|ts|val?)|{_GAP}(?P<after>.*))?"
 )
 _MASK_ENDING = re.compile(f"(.+?){_GAP}+(?:(?P<sure>{_MASK})|(?P<word>{_LESION}))(?:{_GAP}*\\d+)?")
+_MASK_INSIDE = re.compile(f"(.+?){_GAP}+(?:{_MASK})\\d*{_GAP}")
 _MASK_OPENING = re.compile(f"(?:{_MASK})(?:{_GAP}+|(?=\\d)|$)(.*)")
 _IMAGE_WORD = re.compile(f"^(?:{_IMAGE})(?:{_GAP}+|(?=\\d)|$)|{_GAP}+(?:{_IMAGE}|0000)$")
 _LABEL_FOLDER = re.compile(f"[\\W\\d_]*({'|'.join(LABELS)})(?:{_GAP}?(?:cases|{_IMAGE}))?")
@@ -45,13 +46,13 @@ class MaskName(NamedTuple):
         What its image may be called, likeliest first.
     sure
         Whether it is a mask even if no such image exists.
-    other_finding
-        Whether it outlines something besides the lesion that the image's label is about.
+    doubt
+        Why it should not be used even if that image exists; empty if it should.
     """
 
     stems: tuple[str, ...]
     sure: bool
-    other_finding: bool = False
+    doubt: str = ""
 
 
 class FolderRole(NamedTuple):
@@ -95,17 +96,23 @@ def without_image_word(stem: str) -> str:
 def mask_name(stem: str, in_mask_folder: bool) -> MaskName | None:
     """Read a folded stem as a mask's, or return None if nothing suggests one."""
     stems = [stem] if in_mask_folder else []
-    sure, other_finding = in_mask_folder, False
+    sure, doubt = in_mask_folder, ""
     if ending := _MASK_ENDING.fullmatch(stem):
         stems.append(ending[1])
         sure = sure or bool(ending["sure"])
-        other_finding = ending["word"] == "other"
+        if ending["word"] == "other":
+            doubt = "a mask of another finding"
+        if ending["sure"] and (twice := _MASK_ENDING.fullmatch(ending[1])):
+            stems.append(twice[1])
+    elif not in_mask_folder and (inside := _MASK_INSIDE.match(stem)):
+        stems.append(inside[1])
+        doubt = "named like a mask but with more words, so perhaps a copy or an overlay"
     if opening := _MASK_OPENING.fullmatch(stem):
         stems.append(re.sub(f"^(?:{_MASK})$", "", opening[1]))
         sure = True
     if in_mask_folder and (numbered := re.fullmatch(f"(.+){_GAP}\\d", stem)):
         stems.append(numbered[1])
-    return MaskName(tuple(stems), sure, other_finding) if stems else None
+    return MaskName(tuple(stems), sure, doubt) if stems else None
 
 
 @lru_cache(maxsize=1024)

@@ -66,8 +66,8 @@ def _pair(paths: Collection[str], aliases: Mapping[str, str], mask_folders: set[
             pairing.unpaired[path] = "a mask with no image"
         elif len(owners) > 1:
             pairing.unpaired[path] = "a mask that fits several images"
-        elif name.other_finding:
-            pairing.unpaired[path] = "a mask of another finding"
+        elif name.doubt:
+            pairing.unpaired[path] = name.doubt
         else:
             pairing.masks[next(iter(owners))].append(path)
     return pairing

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpucad.archive.walk import OUTPUT_MARK
 from gpucad.atomic import draft_prefix
-from gpucad.commands.run import AnyPath, Run, record_path
+from gpucad.commands.run import AnyPath, Run, record_path, recorded_command
 from gpucad.engine.locks import exclusive
 from gpucad.errors import InputError
 from gpucad.tables.read import column_names
@@ -67,9 +67,10 @@ def claim_folder(
         (folder / OUTPUT_MARK).touch()
     # Locked from inside, since the folder's parent need not be writable.
     with exclusive(record_path(folder)):
-        for path in (*(folder / name for name in names), record_path(folder)):
-            check_replaceable(run, path, overwrite)
-            _sweep_drafts(path)
+        for name in names:
+            check_replaceable(run, folder / name, overwrite)
+            _sweep_drafts(folder / name)
+        check_replaceable(run, record_path(folder), overwrite or bool(recorded_command(folder)))
         yield
 
 

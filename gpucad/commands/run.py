@@ -109,7 +109,7 @@ class Run:
         if scheduler is None:
             self.facts |= {"backend": resolve_backend(backend), "workers": self.execution.workers}
             return f"backend {self.facts['backend']}"
-        address = scheduler if isinstance(scheduler, str) else scheduler.scheduler.address
+        address = scheduler if isinstance(scheduler, str) else scheduler.scheduler_info()["address"]
         self.facts |= {"backend": backend, "scheduler": address}
         return f"backend {backend} on the cluster at {address}"
 

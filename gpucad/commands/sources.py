@@ -102,7 +102,9 @@ class Table:
 
     def _read(self, dtypes: dict[str, str]) -> Iterator[pd.DataFrame]:
         if isinstance(self.rows, Path):
-            yield from read_table(self.rows, dtypes)
+            for chunk in read_table(self.rows, dtypes):
+                filled = chunk["id"] != ""
+                yield chunk if filled.all() else chunk[filled]
             return
         text = {name: "" for name, dtype in dtypes.items() if dtype == "str"}
         for start in range(0, len(self.rows), BLOCK_ROWS):

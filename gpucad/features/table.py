@@ -36,7 +36,7 @@ COLUMNS: dict[str, str] = {
 
 def is_features_table(names: Collection[str]) -> bool:
     """Whether a table with these columns holds features, rather than a manifest's cases."""
-    return {"id", "slice", "status"} <= set(names) and "image" not in names
+    return "image" not in names and not set(feature_names("full")).isdisjoint(names)
 
 
 def table_dtypes(names: Sequence[str], recipe: Recipe) -> dict[str, str]:

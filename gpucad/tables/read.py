@@ -27,7 +27,7 @@ def column_names(path: Path) -> list[str]:
                 return list(parquet.read_schema(binary).names)
         if suffix in SEPARATORS:
             with path.open(encoding="utf-8-sig", errors="replace", newline="") as text:
-                names = next(csv.reader(text, delimiter=SEPARATORS[suffix]), [])
+                names = next(csv.reader(text, delimiter=_separator(path)), [])
             return [unguard_cell(name) for name in names]
     except (pa.ArrowException, csv.Error):
         pass
@@ -57,6 +57,12 @@ def read_table(path: Path, dtypes: Mapping[str, str]) -> Iterator[pd.DataFrame]:
         raise InputError(f"cannot read the table {path}: {error}") from error
 
 
+def _separator(path: Path) -> str:
+    """A spreadsheet may have saved the table again, with its country's separator."""
+    with path.open("rb") as file:
+        return chr(max(b",;\t", key=file.readline(1 << 16).count))
+
+
 def _parquet_batches(path: Path, dtypes: Mapping[str, str]) -> Iterator[pa.RecordBatch]:
     from pyarrow import parquet
 
@@ -76,7 +82,7 @@ def _csv_batches(path: Path, dtypes: Mapping[str, str]) -> Iterator[pa.RecordBat
         arrow_csv.ReadOptions(
             block_size=_CSV_BLOCK_BYTES, column_names=column_names(path), skip_rows_after_names=1
         ),
-        arrow_csv.ParseOptions(delimiter=SEPARATORS[path.suffix.lower()], newlines_in_values=True),
+        arrow_csv.ParseOptions(delimiter=_separator(path), newlines_in_values=True),
         arrow_csv.ConvertOptions(column_types=types, include_columns=list(dtypes)),
     ) as reader:
         yield from reader

@@ -30,6 +30,7 @@ def listed(root):
         ("x.jpg", "X-Mask.PNG"),
         ("x.png", "x_tumor.png"),
         ("x_tumor.png", "x_tumor_mask.png"),
+        ("x.png", "x_lesion_mask.png"),
         ("x.nrrd", "x.seg.nrrd"),
         ("x.nii.gz", "x-label.nii.gz"),
         ("1 Benign Image.bmp", "1 Benign Mask.tif"),
@@ -77,6 +78,8 @@ def test_images_are_not_taken_for_masks(paths):
         (["imagesTs/x.nii"], "labelsTr/x.nii", "no image"),
         (["x.png", "x.jpg"], "x_mask.png", "several images"),
         (["x.png"], "x_other1.png", "another finding"),
+        (["x.png"], "x_mask - Copy.png", "a copy"),
+        (["x.png"], "x_seg_overlay.png", "an overlay"),
     ],
 )
 def test_a_stray_mask_is_neither_scored_nor_guessed_at(images, mask, reason):
@@ -91,6 +94,12 @@ def test_patients_with_the_same_file_names_keep_their_own_masks(numbers, random)
     paths = [*expected, *(masks[0] for masks in expected.values())]
     random.shuffle(paths)
     assert pair_masks(paths, {}) == (expected, {})
+
+
+@pytest.mark.parametrize("mask", ["masks/p1.nii.gz", "images/p1_seg.nrrd", "images/p1/mask.nrrd"])
+def test_a_series_is_paired_by_its_folder(mask):
+    pairing = pair_masks(["images/p1/IM1", mask], {"images/p1/IM1": "images/p1"})
+    assert pairing == ({"images/p1/IM1": [mask]}, {})
 
 
 def test_several_masks_make_a_case_each(tmp_path):

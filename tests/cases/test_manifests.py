@@ -91,6 +91,11 @@ def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
     assert [case.patient for case in read_manifest(tmp_path / "cases.xlsx")] == ["p1", "p1", None]
 
 
+def test_a_patient_is_one_in_any_letter_case(tmp_path):
+    path = saved(tmp_path, "image,patient\na,p7\nb,P7\nc,p07\nd,Unknown\n")
+    assert [case.patient for case in read_manifest(path)] == ["P7", "P7", "p07", None]
+
+
 def test_parquet_with_numbers_and_gaps(tmp_path, expected):
     pd.DataFrame(GRID[1:], columns=GRID[0]).astype({"id": str}).to_parquet(tmp_path / "c.parquet")
     assert read_manifest(tmp_path / "c.parquet") == expected

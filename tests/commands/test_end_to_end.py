@@ -112,6 +112,14 @@ def test_labels_can_arrive_after_the_features(archive, cli):
     assert Path("a.json").read_bytes() == Path("b.json").read_bytes()
 
 
+def test_a_features_table_may_be_saved_again(archive, cli, model):
+    cli("features archive -o f.csv --recipe ovarian")
+    features = pd.read_csv("f.csv", dtype=str)
+    edited = features.iloc[:, ::-1].reindex(range(13))
+    edited.to_csv("g.csv", sep=";", encoding="utf-8-sig", lineterminator="\r\n")
+    assert cli("score g.csv --model", model).out == cli("score f.csv --model", model).out
+
+
 def test_segmented_masks_give_the_features_of_their_boxes(archive, cli):
     boxes = gpucad.scan(archive, quiet=True).assign(x0=12, y0=12, x1=68, y1=68, site="007")
     boxes.to_csv("boxes.csv", index=False)
