@@ -3,14 +3,20 @@
 Far from its support vectors an RBF SVM answers with its bias, which says nothing about the case.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpucad.arrays import Floats
 from gpucad.classifier.blocks import blockwise
+from gpucad.classifier.svm import standardisation
+from gpucad.features.recipes import GROUPS
 
-_SHRINKAGE = 0.1
+# These span orders of magnitude between ordinary scans, so they are compared by their ratios.
+_LOGARITHMIC = GROUPS["laws"] + GROUPS["convex_deficit"]
+_SHRINKAGE = 0.03
+_DISTANCE_FACTOR = 2.0
 _SPACING_FACTOR = 2.0
 
 
@@ -20,20 +26,30 @@ class Extent:
 
     Attributes
     ----------
+    knee
+        Where positive, a feature x is first replaced by asinh(x / knee).
     centre, scale
-        Standardise a sample.
+        Then standardise it.
     whitening
         Turns a standardised sample into one whose length is its distance from the centre.
     """
 
+    knee: Floats
     centre: Floats
     scale: Floats
     whitening: Floats
 
+    def standardise(self, values: Floats) -> Floats:
+        """Return each feature's offset from the centre, in standard deviations."""
+        return (_compress(values, self.knee) - self.centre) / self.scale
+
     def distances(self, values: Floats, first_row: int = 0) -> Floats:
         """Return each sample's distance: about 1 for a typical training sample."""
-        standard = (values - self.centre) / self.scale
-        return blockwise(lambda z: np.linalg.norm(z @ self.whitening, axis=1), standard, first_row)
+
+        def lengths(block: Floats) -> Floats:
+            return np.linalg.norm(self.standardise(block) @ self.whitening, axis=1)
+
+        return blockwise(lengths, values, first_row)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +69,21 @@ class Familiar:
     spacing: tuple[float, float] | None
 
 
-def fit_extent(values: Floats) -> Extent:
+def fit_extent(values: Floats, names: Sequence[str]) -> Extent:
     """Fit a Mahalanobis distance, shrunk so that nearly collinear features do not dominate it."""
-    centre = values.mean(axis=0)
-    scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
+    knee = np.where(np.isin(names, _LOGARITHMIC), np.median(np.abs(values), axis=0) / 2, 0.0)
+    values = _compress(values, knee)
+    centre, scale = standardisation(values)
     standard = (values - centre) / scale
     width = values.shape[1]
     covariance = standard.T @ standard / len(values) + _SHRINKAGE * np.eye(width)
     whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
-    return Extent(centre, scale, np.ascontiguousarray(whitening) / np.sqrt(width))
+    return Extent(knee, centre, scale, np.ascontiguousarray(whitening) / np.sqrt(width))
 
 
 def distance_limit(held_out: Floats) -> float:
     """Set the limit from the distances of training cases, each measured from the other folds."""
-    return float(2 * np.quantile(held_out, 0.95))
+    return float(_DISTANCE_FACTOR * np.quantile(held_out, 0.95))
 
 
 def spacing_limits(spacings: Floats) -> tuple[float, float] | None:
@@ -75,3 +92,9 @@ def spacing_limits(spacings: Floats) -> tuple[float, float] | None:
     if not len(known):
         return None
     return float(known.min() / _SPACING_FACTOR), float(known.max() * _SPACING_FACTOR)
+
+
+def _compress(values: Floats, knee: Floats) -> Floats:
+    compressed, bent = values.copy(), knee > 0
+    compressed[:, bent] = np.arcsinh(values[:, bent] / knee[bent])
+    return compressed

@@ -253,6 +253,7 @@ def _check_consistent(model: Model) -> None:
         (svm.support_vectors, (vectors, width)),
         (probes.decisions, (rows,)),
         (probes.values, (rows, width)),
+        (extent.knee, (len(names),)),
         (extent.centre, (len(names),)),
         (extent.scale, (len(names),)),
         (extent.whitening, (len(names), len(names))),

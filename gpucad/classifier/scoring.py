@@ -177,8 +177,8 @@ def _doubts(model: Model, batch: Batch, distances: Floats) -> np.typing.NDArray[
     names = feature_names(model.recipe)
     starts, counts = first_rows(batch.counts)[measured], batch.counts[measured]
     for case in np.flatnonzero(~(distances <= familiar.limit)):
-        typical = np.median(batch.values[starts[case] : starts[case] + counts[case]], axis=0)
-        oddest = names[np.abs((typical - familiar.extent.centre) / familiar.extent.scale).argmax()]
+        values = batch.values[starts[case] : starts[case] + counts[case]]
+        oddest = names[np.abs(familiar.extent.standardise(values)).mean(axis=0).argmax()]
         doubts[case] = f"unfamiliar: features lie far from the training data, above all {oddest}"
     if familiar.spacing is not None:
         low, high = familiar.spacing

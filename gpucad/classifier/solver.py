@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucad.arrays import Floats, Mask
-from gpucad.classifier.svm import DEGREE, Library, Svm, svc_class
+from gpucad.classifier.svm import DEGREE, Library, Svm, standardisation, svc_class
 from gpucad.words import SvmKernel
 
 LOOSE, TIGHT = 1e-3, 1e-6
@@ -44,8 +44,7 @@ def fit_svm(
     tolerance: float,
 ) -> Svm:
     """Standardise samples and fit an SVM in which both classes weigh the same."""
-    mean = values.mean(axis=0)
-    scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
+    mean, scale = standardisation(values)
     gamma = parameters.sharpness / values.shape[1]
     coef0 = _COEF0.get(parameters.kernel, 0.0)
     own = {"output_type": "numpy"} if library == "cuML" else {"cache_size": _HOST_CACHE_MB}

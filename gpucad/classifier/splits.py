@@ -81,7 +81,7 @@ def split(cohort: Cohort, among: Mask, budget: int, features: Sequence[str] | No
     )
     columns: dict[Selection, Integers] = {}
     portable = np.flatnonzero(np.isin(cohort.names, PORTABLE))
-    if 0 < len(portable) < len(allowed) and np.isin(portable, allowed).all():
+    if len(portable) and np.isin(portable, allowed).all():
         columns["portable"] = portable
     columns["t-test"] = allowed[select(tested.p_values)]
     columns["all"] = allowed

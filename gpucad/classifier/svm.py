@@ -39,6 +39,11 @@ class Svm:
     intercept: float
 
 
+def standardisation(values: Floats) -> tuple[Floats, Floats]:
+    """Return each feature's mean and standard deviation, with 1 for that of a constant."""
+    return values.mean(axis=0), np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
+
+
 def svm_library(backend: BackendName) -> Library:
     """Name the library that trains SVMs: cuML on the CUDA backend if it is installed."""
     if backend == "cpu" or find_spec("cuml") is None:

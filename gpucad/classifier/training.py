@@ -185,10 +185,10 @@ def _familiar(final: Split, among: Mask, splits: list[Split], held_out: list[Mas
     distances = []
     for side, cases in zip(splits, held_out, strict=True):
         rows = cohort.rows(cases)
-        each = fit_extent(cohort.values[side.rows]).distances(cohort.values[rows])
+        each = fit_extent(cohort.values[side.rows], cohort.names).distances(cohort.values[rows])
         distances.append(weighted_mean(each, cohort.pixels[rows], cohort.counts[cases]))
     return Familiar(
-        fit_extent(cohort.values[final.rows]),
+        fit_extent(cohort.values[final.rows], cohort.names),
         distance_limit(np.concatenate(distances)),
         spacing_limits(cohort.cases.loc[among, SPACING[1:]].to_numpy(np.float64)),
     )

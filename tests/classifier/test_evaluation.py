@@ -22,7 +22,7 @@ def validate(frame, options=LINEAR, size=10**9, **more):
 @pytest.fixture(scope="module")
 def frame():
     odd = cases(1, seed=1, share=1)
-    odd[NAMES[7]] = 500.0
+    odd[NAMES[4]] = 500.0
     return join(
         cases(60, shift=1.2),
         odd,

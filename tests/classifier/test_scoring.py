@@ -72,12 +72,12 @@ def test_a_table_measured_otherwise_is_refused(model, other):
 
 def test_far_features_are_for_review_but_keep_their_numbers(model):
     far = cases(1, seed=2)
-    far[NAMES[9]] = 40.0
+    far[NAMES[4]] = 40.0
     scores = score(model, join(cases(500, slices=3, seed=1), far))
     assert scores["unfamiliar"].tolist() == [False] * 500 + [True]
     last = scores.iloc[-1]
     assert last["prediction"] == "review"
-    assert NAMES[9] in last["message"]
+    assert NAMES[4] in last["message"]
     assert 0 < last["probability"] < 1
 
 
