@@ -62,7 +62,7 @@ def _convert(frame: Array, grey: Pixels, stored: Stored, mapping: GreyMapping) -
         if (colours == colours[:, :1]).all():
             colours[:, 0].take(frame, mode="clip", out=grey)
             return None
-        frame = colours.take(frame, axis=0, mode="clip")
+        frame = np.moveaxis(colours.T.take(frame, axis=1, mode="clip"), 0, -1)
     if frame.ndim == 2 or frame.shape[2] < 3:
         grey[:] = apply_mapping(frame if frame.ndim == 2 else frame[..., 0], mapping)
         return None

@@ -21,6 +21,8 @@ from gpucad.errors import CaseError
 __all__ = ["group_dicom", "header_patient", "only_series", "open_series", "skip_reason"]
 
 _NO_SERIES = "not one DICOM series"
+_PIXEL_DATA = b"\xe0\x7f\x10\x00"
+_POSITIONS = (b"\x20\x00\x32\x00", b"\x20\x00\x01\x93")
 _SAME_IN_A_SERIES = (
     "SeriesInstanceUID",
     "Rows",
@@ -126,6 +128,8 @@ def _as_slice(path: Path) -> tuple[Hashable, _Slice] | None:
     from gpucad.archive.formats.dicom.header import patient_of, quietly, read_header
 
     with suppress(CaseError), reading(path), quietly():
+        if _is_unplaced(path):
+            return None
         dataset = read_header(path).dataset
         place = position(dataset, 0)
         if place is not None and int(dataset.get("NumberOfFrames") or 1) == 1:
@@ -134,6 +138,16 @@ def _as_slice(path: Path) -> tuple[Hashable, _Slice] | None:
             key = (patient_of(dataset), *shared, *scale)
             return key, _Slice(path, place, orientation(dataset, 0))
     return None
+
+
+def _is_unplaced(path: Path) -> bool:
+    """Whether the pixels come with no position before them, as in most ultrasound stills.
+
+    Looking for the tags' little-endian bytes is far cheaper than parsing the header.
+    """
+    with path.open("rb", buffering=0) as file:
+        head = file.read(1 << 15)
+    return _PIXEL_DATA in head and not any(tag in head for tag in _POSITIONS)
 
 
 def _parallel(slices: list[_Slice]) -> Iterator[list[_Slice]]:

@@ -1,5 +1,6 @@
 """A file as its header describes it: what every format's reader returns."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -155,7 +156,7 @@ def reading(path: Path) -> Iterator[None]:
         if "imagecodecs" in str(error) and not find_spec("imagecodecs"):
             detail = f"{path.name}: its compression needs an extra: pip install 'gpucad[codecs]'"
             raise CaseError("missing codec", detail) from None
-        if isinstance(error, EOFError) or "truncated" in str(error).lower():
+        if isinstance(error, EOFError) or re.search("(?i)truncated|not enough", str(error)):
             raise CaseError(TRUNCATED, f"{path.name}: it ends early") from None
         detail = f"{path.name}: it is corrupt or cut short ({type(error).__name__})"
         raise CaseError(DAMAGED, detail) from None

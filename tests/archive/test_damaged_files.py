@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from pydicom import dcmread, uid
-from scan_files import CONTAINERS, dicom, jpeg_cine, noise, save
+from pydicom.encaps import encapsulate
+from scan_files import CONTAINERS, dicom, jpeg, jpeg_cine, noise, save
 
 from gpucad.archive.cases import Case
 from gpucad.archive.load import case_files, estimate_voxels, load_case
@@ -105,6 +106,21 @@ def test_mutated_header_gives_a_scan_or_a_case_error(tmp_path, kind):
             assert load_case(case)[0].mask.shape == pixels.shape
 
     check()
+
+
+@pytest.mark.parametrize("channels", [(), (3,)])
+@pytest.mark.parametrize("ending", [b"", b"\xff\xd9", bytes(9000)], ids=["bare", "marker", "zeros"])
+def test_a_cut_jpeg_stream_is_never_filled_in(tmp_path, channels, ending):
+    frame = noise(64, 64, *channels)
+    frame[40:] = 128
+    (tmp_path / "a").write_bytes(stream := jpeg(frame))
+    assert read(tmp_path / "a").pixels[0, -1, -1] == 128
+
+    (tmp_path / "a").write_bytes(cut := stream[:1200] + ending)
+    dataset = dicom(frame[None], "YBR_FULL" if channels else "MONOCHROME2", uid.JPEGBaseline8Bit)
+    dataset.PixelData = encapsulate([cut])
+    for path in (tmp_path / "a", save(dataset, tmp_path / "b")):
+        assert refusal(path).cause == "truncated file"
 
 
 def nrrd_header(sizes, encoding):

@@ -28,7 +28,7 @@ class Format(NamedTuple):
 
 
 # DICOM comes first, because its preamble may hold a TIFF header.
-FORMATS = (
+FORMATS: tuple[Format, ...] = (
     Format("dicom", rb".{128}DICM|(DICM)?([\x02\x08]\0|\0\x08).*1\.2\.840\.10008\."),
     Format("png", rb"\x89PNG"),
     Format("jpeg", rb"\xff\xd8\xff"),
@@ -103,7 +103,7 @@ def recognise(path: Path) -> Format | None:
     is_short, formats = len(head) < _SIGNATURE_BYTES and not is_text, FORMATS
     if head.startswith(GZIP_MAGIC):
         formats = tuple(known for known in FORMATS if known.name == "nifti")
-        with suppress(isal_zlib.error):
+        with suppress(isal_zlib.error):  # type: ignore[arg-type]  # its stub says instance
             head = isal_zlib.decompressobj(31).decompress(head, _HEAD_BYTES)
     for known in formats:
         if re.match(known.magic, head, re.DOTALL):

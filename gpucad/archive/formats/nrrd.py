@@ -84,7 +84,7 @@ def open_file(path: Path) -> Stored:
 
 def _fields(path: Path) -> tuple[dict[str, str], int]:
     """The fields by name, without spaces, and the offset of the header's end."""
-    fields = {}
+    fields: dict[str, str] = {}
     for line, end in header_lines(path):
         if not line:
             return fields, end

@@ -54,7 +54,7 @@ def _pages(tiff: TiffFile) -> list[Any]:
     pages: list[Any] = list(tiff.pages)
     file, layout = tiff.filehandle, tiff.tiff
     # tifffile stops quietly at a page that the file no longer holds.
-    file.seek(tiff.pages.next_page_offset)
+    file.seek(tiff.pages.next_page_offset or 0)
     link = file.read(layout.offsetsize)
     if not pages or len(link) < layout.offsetsize or struct.unpack(layout.offsetformat, link)[0]:
         raise EOFError

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
+from gpucad.archive.formats.jpeg import check_complete
 from gpucad.archive.stored import DAMAGED, UNSUPPORTED
 from gpucad.arrays import Array, Pixels
 from gpucad.errors import CaseError
@@ -75,12 +76,14 @@ class FrameDecoder:
 
             return jpeg8_decode(data)
         if channels == 1:
-            return np.asarray(Image.frombytes("L", (cols, rows), data, "jpeg", "L", ""))
+            values = np.asarray(Image.frombytes("L", (cols, rows), data, "jpeg", "L", ""))
+        else:
+            holds_ycbcr = kind != _LOSSLESS and self._holds_ycbcr(segments, kind)
+            values = self._colour_jpeg(data, holds_ycbcr, kind == _LOSSLESS)
+        check_complete(data, values)
+        return values
 
-        holds_ycbcr = self.is_ycbcr if kind == _LOSSLESS else self._holds_ycbcr(segments, kind)
-        return self._colour_jpeg(data, holds_ycbcr)
-
-    def _colour_jpeg(self, data: bytes, holds_ycbcr: bool) -> Array:
+    def _colour_jpeg(self, data: bytes, holds_ycbcr: bool, is_lossless: bool) -> Array:
         canvas = self._canvas
         image = Image.frombuffer("RGBX", (self.cols, self.rows), canvas, "raw", "RGBX", 0, 1)
         if holds_ycbcr and not (self.is_ycbcr and self._has_colour):
@@ -93,7 +96,7 @@ class FrameDecoder:
                 return canvas
         # Told that the stream is RGB already, libjpeg leaves its components as they are.
         image.frombytes(data, "jpeg", "RGB", "RGB")
-        if self.is_ycbcr and not holds_ycbcr:
+        if self.is_ycbcr and not (holds_ycbcr or is_lossless):
             return np.asarray(image.convert("RGB").convert("YCbCr"))
         return canvas
 
