@@ -51,6 +51,11 @@ def test_doppler_is_left_out_and_counted(tmp_path, kind, tint, height):
     assert scan.overlay_share == pytest.approx(1 - tissue.mean(), abs=0.002)
 
 
+def test_a_heat_colour_map_is_a_tint(tmp_path):
+    heat = (3 * GREY[..., None].astype(int) - [0, 255, 510]).clip(0, 255).astype(np.uint8)
+    assert stored_as("png", heat, tmp_path).overlay_share < 0.01
+
+
 def test_a_flash_in_one_frame_hides_nothing_in_the_others(tmp_path):
     frames = np.stack([tinted("grey")] * 7)
     frames[3, 32:48, 32:48] = (220, 20, 10)
