@@ -31,7 +31,7 @@ WEIGHT_UNITS = 512
 def log_odds(views: Views, grid: Grid, network: Path, backend: Backend) -> Array:
     """Return the log-odds that each cell is lesion, shaped like the views."""
     xp = backend.xp
-    layers = _load(network, backend)
+    layers = _load(network)
 
     def run(stage: str, planes: Array, floor: float = 0) -> Array:
         for weights, bias in layers[stage]:
@@ -57,11 +57,17 @@ def inputs(views: Views, grid: Grid, backend: Backend) -> Array:
         (view.astype(np.float32) - MIDDLE) / np.float32(64) for view in (views.grey, views.sticks)
     )
     speckle = xp.abs(grey - sticks) * np.float32(4)
+    seen = _halve(xp.concatenate([grey, sticks, speckle, views.blend], axis=1))
+    places = backend.to_device(_places(grid)).repeat(len(seen), axis=0)
+    return xp.concatenate([seen, places], axis=1)
+
+
+@cache
+def _places(grid: Grid) -> Array:
+    """How central and how deep each cell lies."""
     _, y, x = grid.offsets()
-    places = np.stack(np.broadcast_arrays(1 - np.sqrt(y * y + x * x), y), axis=1, dtype=np.float32)
-    seen = xp.concatenate([_halve(view) for view in (grey, sticks, speckle, views.blend)], axis=1)
-    place = backend.to_device(_halve(places))
-    return xp.concatenate([seen, xp.broadcast_to(place, (len(seen), *place.shape[1:]))], axis=1)
+    planes = np.broadcast_arrays(1 - np.sqrt(y * y + x * x), y)
+    return _halve(np.stack(planes, axis=1, dtype=np.float32))
 
 
 def _halve(planes: Array) -> Array:
@@ -79,30 +85,33 @@ def _add_doubled(fine: Array, coarse: Array) -> Array:
 
 def _interpolate(planes: Array, axis: int, backend: Backend) -> Array:
     """Double the resolution along one axis, linearly."""
-    cells = planes.shape[axis]
-    fine = np.arange(2 * cells)
-    near = fine // 2
-    far = (near + 2 * (fine % 2) - 1).clip(0, cells - 1)
-    nearer, farther = (planes.take(backend.to_device(index), axis) for index in (near, far))
-    return np.float32(0.75) * nearer + np.float32(0.25) * farther
+    near, far = (planes.take(backend.to_device(i), axis) for i in _neighbours(planes.shape[axis]))
+    return np.float32(0.75) * near + np.float32(0.25) * far
 
 
 @cache
-def _load(network: Path, backend: Backend) -> dict[str, list[tuple[Array, Array]]]:
+def _neighbours(cells: int) -> tuple[Array, Array]:
+    """The nearer and the farther coarse cell of each fine one."""
+    near, half = np.divmod(np.arange(2 * cells), 2)
+    return near, (near + 2 * half - 1).clip(0, cells - 1)
+
+
+@cache
+def _load(network: Path) -> dict[str, list[tuple[Array, Array]]]:
     stored = json.loads(network.read_bytes())
     if stored["format"] != FORMAT:
         raise InputError(
             f"{network} has format {stored['format']}, and this release reads {FORMAT}"
         )
 
-    def on_device(units: list[int], *shape: int) -> Array:
-        return backend.to_device(np.array(units, np.float32).reshape(shape) / WEIGHT_UNITS)
+    def real(units: list[int], *shape: int) -> Array:
+        return np.array(units, np.float32).reshape(shape) / WEIGHT_UNITS
 
     return {
         stage: [
             (
-                on_device(layer["weights"], len(layer["bias"]), -1, 3, 3),
-                on_device(layer["bias"], -1),
+                real(layer["weights"], len(layer["bias"]), -1, 3, 3),
+                real(layer["bias"], -1),
             )
             for layer in layers
         ]

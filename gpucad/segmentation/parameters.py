@@ -41,10 +41,10 @@ class Parameters:
     stick_length: int = 5
     threshold_share: float = 0.25
     network: Path | None = SHIPPED_NETWORK
-    blend_weight: float = 0.1
-    box_weight: float = 0.0
-    curvature: float = 0.5
-    level_set_steps: int = 24
+    blend_weight: float = 0.2
+    box_weight: float = 0.1
+    curvature: float = 0.25
+    level_set_steps: int = 16
     patience: int = 4
 
 
@@ -58,4 +58,6 @@ VOLUME = Parameters(
     network=None,
     blend_weight=1.0,
     box_weight=0.15,
+    curvature=0.5,
+    level_set_steps=24,
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,16 +60,21 @@ def trace(
 def _evidence(views: steps.Views, grid: Grid, parameters: Parameters, backend: Backend) -> Array:
     """How much each cell looks like lesion: positive inside, and −1 beyond the box."""
     xp = backend.xp
-    z, y, x = grid.offsets()
-    pull = 4 * parameters.box_weight * (TYPICAL_REACH - np.sqrt(z * z + y * y + x * x))
     total = np.float32(parameters.blend_weight) * views.blend
-    total += backend.to_device(pull.astype(np.float32))
+    total += np.float32(parameters.box_weight) * backend.to_device(_pull(grid))
     if parameters.network is not None:
         total += log_odds(views, grid, parameters.network, backend) / np.float32(DECISIVE_ODDS)
     evidence = xp.full(total.shape, -1, np.float32)
     # Multiples of 2⁻¹⁰, so that no product in the level set can go subnormal.
     evidence[grid.box] = xp.rint(total[grid.box] * np.float32(1024)) / np.float32(1024)
     return evidence
+
+
+@cache
+def _pull(grid: Grid) -> Array:
+    """What a box alone says: 0 on the typical outline, and about −1 where the box's sides are."""
+    z, y, x = grid.offsets()
+    return (4 * (TYPICAL_REACH - np.sqrt(z * z + y * y + x * x))).astype(np.float32)
 
 
 def _checked(mask: Array, is_flat: bool) -> Array | CaseError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,22 +78,17 @@ def sample(windows: Sequence[Window], grid: Grid, backend: Backend) -> Array:
     starts = np.array([[side.start for side in window.box] for window in windows])
     extents = np.array([window.shape for window in windows])
     frames = np.array([window.pixels.shape for window in windows])
-    axes = [
-        _spans(starts[:, a, None], extents[:, a, None], frames[:, a, None], cells, margin)
-        for a, (cells, margin) in enumerate(zip(grid.shape, grid.margins, strict=True))
-    ]
-    first = np.stack([spans[:, 0, 0] for spans in axes], axis=1) // SUBPIXELS
-    stop = -(-np.stack([spans[:, -1, 1] for spans in axes], axis=1) // SUBPIXELS)
-    within_crop = [spans - first[:, a, None, None] * SUBPIXELS for a, spans in enumerate(axes)]
+    axis = np.repeat(range(3), grid.shape)
+    low, high = _spans(starts[:, axis], extents[:, axis], frames[:, axis], grid)
+    ends = np.cumsum(grid.shape)
+    first, stop = low[:, ends - grid.shape] // SUBPIXELS, -(-high[:, ends - 1] // SUBPIXELS)
+    spans = np.stack([low, high], axis=-1) - SUBPIXELS * first[:, axis, None]
     crops = [
-        window.pixels[tuple(map(slice, low, high))]
-        for window, low, high in zip(windows, first.tolist(), stop.tolist(), strict=True)
+        window.pixels[tuple(map(slice, *corners))]
+        for window, *corners in zip(windows, first.tolist(), stop.tolist(), strict=True)
     ]
     return backend.resample(
-        backend.pack(crops),
-        layout(stop - first),
-        np.concatenate(within_crop, axis=1, dtype=np.int32),
-        grid.shape,
+        backend.pack(crops), layout(stop - first), spans.astype(np.int32), grid.shape
     )
 
 
@@ -117,11 +113,21 @@ def cell_scales(windows: Sequence[Window]) -> NDArray[np.float32]:
     return np.maximum(sizes.min(axis=1, keepdims=True) / sizes, 1 / 64).astype(np.float32)
 
 
-def _spans(start: Integers, extent: Integers, frame: Integers, cells: int, margin: int) -> Integers:
-    """The range that each cell averages along one axis: (windows, cells, 2)."""
-    edges = (np.arange(cells + 1) - margin) * extent * SUBPIXELS // (cells - 2 * margin)
-    edges += start * SUBPIXELS
-    widths = np.maximum(np.diff(edges), SUBPIXELS)
-    low = (edges[:, :-1] + edges[:, 1:] - widths) // 2
+def _spans(
+    start: Integers, extent: Integers, frame: Integers, grid: Grid
+) -> tuple[Integers, Integers]:
+    """The range that each of a grid's slices, then rows, then columns averages, in subpixels."""
+    cell, boxed = _cell_numbers(grid)
+    low, high = (edge * extent * SUBPIXELS // boxed for edge in (cell, cell + 1))
+    width = np.maximum(high - low, SUBPIXELS)
+    low = start * SUBPIXELS + (low + high - width) // 2
     end = frame * SUBPIXELS
-    return np.stack([low.clip(0, end - SUBPIXELS), (low + widths).clip(SUBPIXELS, end)], axis=-1)
+    return low.clip(0, end - SUBPIXELS), (low + width).clip(SUBPIXELS, end)
+
+
+@cache
+def _cell_numbers(grid: Grid) -> tuple[Integers, Integers]:
+    """Each slice, row and column's number from the box's first, and how many the box covers."""
+    numbers = np.concatenate([np.arange(cells) for cells in grid.shape])
+    cells, margins = np.repeat([grid.shape, grid.margins], grid.shape, axis=1)
+    return numbers - margins, cells - 2 * margins

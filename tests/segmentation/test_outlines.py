@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpucad.archive.cases import Box, LoadedCase
+from gpucad.archive.read import read
 from gpucad.archive.scans import Scan
 from gpucad.errors import CaseError, InputError
 from gpucad.phantoms import phantom
@@ -176,3 +178,17 @@ def test_an_outline_lies_inside_its_box(cpu, corner_and_size, slices, seed):
     else:
         boxed = result.mask[:, max(y, 0) : y + height, max(x, 0) : x + width]
         assert 0 < boxed.sum() == result.mask.sum()
+
+
+@pytest.mark.parametrize("name", ["busi", "bus-uclm"])
+def test_real_lesions_keep_their_dice(shared, name):
+    """A guard against regressions, not a measure of accuracy: the network has seen these."""
+    folder = shared / "data" / name
+    scores = [
+        dice(
+            segment(read(folder / row.image), (row.x0, row.y0, row.x1, row.y1), backend="cpu"),
+            read(folder / row.mask).pixels > 0,
+        )
+        for row in pd.read_csv(folder / "cases.csv")[::8].itertuples()
+    ]
+    assert np.mean(scores) > 0.89
