@@ -17,9 +17,11 @@ from gpucad.features.radiology.zones import Zone, find_zones, mean
 from gpucad.features.recipes import RADIOLOGY
 from gpucad.features.shape import solidity
 
-# Shares of the spread. Fainter edges and spots than these are rounding, as in a black cyst.
-_FAINTEST_EDGE = 0.002
-_FAINTEST_SPOT = 0.05
+# Shares of the spread. Fainter edges and spots than these depend on where a scanner puts black.
+_FAINTEST_EDGE = 0.01
+_FAINTEST_SPOT = 0.12
+# Little lies beyond the front of a shallow lesion, so the surround counts as this many cells more.
+_HALO_CELLS = 200
 
 
 def lesion_features(
@@ -52,36 +54,42 @@ def lesion_features(
     fine, coarse = find_edges(patch.fine, patch.seen), find_edges(patch.coarse, patch.seen)
     spread = max(_deviation(patch.fine.take(zones.context)), 1.0)
 
-    def contrast(zone: Zone, other: Zone) -> float:
-        return (mean(patch.fine.take(zone)) - mean(patch.fine.take(other))) / spread
+    def grey(zone: Zone) -> float:
+        return mean(patch.fine.take(zone)) / spread
 
     def strength(edges: Edges, zone: Zone) -> float:
         return mean(edges.strength.take(zone)) + _FAINTEST_EDGE * spread
 
-    def roughness(zone: Zone, other: Zone) -> float:
-        return _balance(strength(coarse, zone), strength(coarse, other))
+    def roughness(edges: Edges, zone: Zone, other: Zone) -> float:
+        return _balance(strength(edges, zone), strength(edges, other))
 
+    def concentricity(zone: Zone) -> float:
+        return mean(fine.along(ellipse, zone)) / strength(fine, zone)
+
+    def alignment(zone: Zone) -> float:
+        return mean(fine.in_line(zone)) / strength(fine, zone)
+
+    core, surround, behind = grey(zones.core), grey(zones.surround), grey(zones.behind)
+    trust = len(zones.beyond_front) / (len(zones.beyond_front) + _HALO_CELLS)
+    beyond = trust * grey(zones.beyond_front) + (1 - trust) * surround
     spots = (patch.fine.take(zones.body) - patch.coarse.take(zones.body)) / spread
     values = {
         "orientation": _balance(ellipse.half_height, ellipse.half_width),
-        "margin_circumscription": (
-            mean(fine.along(ellipse, zones.margin)) / strength(fine, zones.margin)
-        ),
-        "margin_continuity": mean(fine.in_line(zones.outline)) / strength(fine, zones.outline),
+        "margin_circumscription": concentricity(zones.margin),
+        "margin_continuity": alignment(zones.outline),
         "margin_sharpness": strength(coarse, zones.outline) * RADIUS / spread,
+        "margin_prominence": roughness(fine, zones.outline, zones.surround),
         "margin_irregularity": sqrt(1 - solidity(patch.inside)),
-        "margin_halo": contrast(zones.front, zones.beyond_front),
-        "echo_level": contrast(zones.body, zones.surround),
-        "echo_heterogeneity": roughness(zones.body, zones.surround),
-        "echo_striation": mean(fine.in_line(zones.body)) / strength(fine, zones.body),
+        "echo_level": grey(zones.body) - surround,
+        "echo_heterogeneity": roughness(coarse, zones.body, zones.surround),
+        "echo_striation": alignment(zones.body),
         "echo_foci": _skewness(spots),
-        "posterior_echo": contrast(zones.behind, zones.flanks),
-        "posterior_step": contrast(zones.behind, zones.core),
-        "rim_echo": contrast(zones.rim, zones.core),
-        "rim_texture": roughness(zones.rim, zones.core),
-        "surround_layering": (
-            mean(coarse.level.take(zones.surround)) / strength(coarse, zones.surround)
-        ),
+        "posterior_echo": behind - grey(zones.flanks),
+        "posterior_step": behind - core,
+        "rim_echo": grey(zones.rim) - core,
+        "rim_texture": roughness(coarse, zones.rim, zones.core),
+        "surround_halo": grey(zones.front) - beyond,
+        "surround_draping": concentricity(zones.front),
     }
     return np.array([values[name] for name in RADIOLOGY])
 

@@ -18,13 +18,13 @@ GROUPS: dict[str, tuple[str, ...]] = {
         "margin_circumscription",
         "margin_continuity",
         "margin_sharpness",
+        "margin_prominence",
         "margin_irregularity",
-        "margin_halo",
     ),
     "echo": ("echo_level", "echo_heterogeneity", "echo_striation", "echo_foci"),
     "posterior": ("posterior_echo", "posterior_step"),
     "rim": ("rim_echo", "rim_texture"),
-    "surround": ("surround_layering",),
+    "surround": ("surround_halo", "surround_draping"),
 }
 
 RADIOLOGY = tuple(

@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cpu_fallback.compiler import Buffer, kernel
-from gpucad.arrays import Integers, Mask
+from cpu_fallback.compiler import kernel
+from gpucad.arrays import Floats, Integers, Mask
 from gpucad.features.radiology.ellipse import Ellipse
 from gpucad.features.radiology.patch import RADIUS, Patch
 
@@ -24,6 +24,7 @@ class Zones:
     """Rings about the outline, and what lies above and below the lesion.
 
     Where the frame or a thin lesion leaves a zone next to no cells, a wider one stands in for it.
+    Only ``beyond_front`` is left as it is, however small.
     """
 
     context: Zone
@@ -71,15 +72,19 @@ def find_zones(patch: Patch, ellipse: Ellipse) -> Zones:
         outline=zone(ring(-0.12, 0.12), margin),
         surround=surround,
         front=zone(ring(0.05, 0.3) & above, surround),
-        beyond_front=zone(distant & above, surround),
+        beyond_front=np.flatnonzero(distant & above),
         behind=zone(behind, surround),
         flanks=zone(patch.seen & beside & behind.any(axis=1, keepdims=True), surround),
     )
 
 
-def mean(values: Buffer) -> float:
-    """Return the mean, or 0 of nothing. Unlike NumPy's sum, a running sum has one fixed order."""
-    return float(values.cumsum(dtype=np.float64)[-1]) / len(values) if len(values) else 0.0
+@kernel
+def mean(values: Floats) -> float:
+    """Return the mean, or 0 of nothing. Unlike NumPy's, this sum has one fixed order."""
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total / max(len(values), 1)
 
 
 def _signed_distance(inside: Mask) -> NDArray[np.int16]:
