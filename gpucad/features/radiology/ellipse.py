@@ -27,7 +27,8 @@ class Ellipse(NamedTuple):
 
     def offsets(self, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
         """Return each row's and column's offset from the centre, to broadcast together."""
-        return np.arange(shape[0])[:, None] - self.y, np.arange(shape[1]) - self.x
+        rows, cols = (np.arange(side, dtype=np.float64) for side in shape)
+        return rows[:, None] - self.y, cols - self.x
 
     def normals(self, dy: Floats, dx: Floats) -> tuple[Floats, Floats]:
         """Return the outward direction (down, across) at offsets from the centre, in any length."""

@@ -153,8 +153,8 @@ def _tent(
         running, spent = 0.0, 0
         for row in range(low, min(high, len(plane))):
             running += reach - abs(row - centre)
-            weight = np.uint16(round(running / total * _ONE) - spent)
-            spent += weight
+            due = round(running / total * _ONE)
+            weight, spent = np.uint16(due - spent), due
             if row >= 0:
                 for col in range(len(sums)):
                     sums[col] += np.uint32(weight * plane[row, col])
