@@ -7,8 +7,8 @@ from cpu_fallback.convolution import convolve
 from cpu_fallback.despeckling import diffuse, sticks
 from cpu_fallback.field import field
 from cpu_fallback.labelling import label
-from cpu_fallback.maps import laws_maps, lbp_codes
 from cpu_fallback.level_set import evolve
+from cpu_fallback.maps import laws_maps, lbp_codes
 from cpu_fallback.memory import (
     BATCH_VOXELS,
     free_memory,

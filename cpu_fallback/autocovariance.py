@@ -1,13 +1,15 @@
 """The integer sums behind autocovariance."""
 
 import numpy as np
-from numpy import int16, int32, uintp
+from numpy import int16, uintp
 
 from cpu_fallback.compiler import Buffer, kernel, row_loop
+from cpu_fallback.lanes import LANES, dot_halves, load, spread, total
 
 LAGS = 5
-# 255² × 2¹⁵ < 2³¹, so a run of this many pairs sums in int32, 16 pairs an instruction.
-RUN = 4096
+STEP = 2 * LANES
+# A run and its neighbours stay in L1 for all the lags, and its sums fit int32: 255² × 2¹¹ < 2³¹.
+RUN = 2048
 
 
 @kernel
@@ -18,8 +20,8 @@ def autocovariance_sums(pixels: Buffer, region: Buffer, planes: Buffer) -> Buffe
         start, rows, cols = planes[plane, 0], planes[plane, 1], planes[plane, 2]
         # With zeros after each row and below the last, a lag is one offset in a flat array.
         stride = cols + LAGS - 1
-        grey = np.zeros((rows + LAGS) * stride, int16)
-        inside = np.zeros((rows + LAGS) * stride, int16)
+        grey = np.zeros((rows + LAGS) * stride + STEP, int16)
+        inside = np.zeros((rows + LAGS) * stride + STEP, int16)
         for row in range(rows):
             source, target = uintp(start + row * cols), uintp(row * stride)
             for col in range(uintp(cols)):
@@ -28,21 +30,22 @@ def autocovariance_sums(pixels: Buffer, region: Buffer, planes: Buffer) -> Buffe
                 grey[target + col] = weight * pixels[source + col]
 
         for first in range(0, rows * stride, RUN):
-            length = min(RUN, rows * stride - first)
+            end = min(first + RUN, rows * stride)
             for dy in range(LAGS):
                 for dx in range(LAGS):
-                    _add_run(grey, inside, first, dy * stride + dx, length, sums[plane, dx, dy])
+                    _add_run(grey, inside, first, dy * stride + dx, end, sums[plane, dx, dy])
     return sums
 
 
 @row_loop
-def _add_run(grey: Buffer, inside: Buffer, first: int, lag: int, length: int, sums: Buffer) -> None:
-    pairs, total, products = int32(0), int32(0), int32(0)
-    for step in range(uintp(length)):
-        a, b = uintp(first) + step, uintp(first + lag) + step
-        pairs = int32(pairs + inside[a] * inside[b])
-        total = int32(int32(total + grey[a] * inside[b]) + inside[a] * grey[b])
-        products = int32(products + grey[a] * grey[b])
-    sums[0] += pairs
-    sums[1] += total
-    sums[2] += products
+def _add_run(grey: Buffer, inside: Buffer, first: int, lag: int, end: int, sums: Buffer) -> None:
+    pairs = greys = products = spread(0)
+    for at in range(first, end, STEP):
+        a, a_inside = load(grey, at), load(inside, at)
+        b, b_inside = load(grey, at + lag), load(inside, at + lag)
+        pairs += dot_halves(a_inside, b_inside)
+        greys += dot_halves(a, b_inside) + dot_halves(a_inside, b)
+        products += dot_halves(a, b)
+    sums[0] += total(pairs)
+    sums[1] += total(greys)
+    sums[2] += total(products)

@@ -12,8 +12,3 @@ kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 # For loops that allocate nothing and run once a row: their arrays need no reference counting.
 row_loop = njit(nogil=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
-
-# For integer-valued float32 sums below 2²⁴, which are exact whether or not they are fused.
-exact_row_loop = njit(
-    nogil=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, fastmath={"contract"}
-)

@@ -1,107 +1,116 @@
-"""Laws' texture energy, a row at a time, in fixed point.
+"""Laws' texture energy, a row of cells at a time, in fixed point.
 
-A ratio is ``|response| × round(2²⁶ / l3l3)``. No response exceeds l3l3, so the 49 ratios of a window
-fit uint32. Their sum is rounded to 23 fractional bits, which leaves room to add up its squares.
+A ratio is ``|response| × round(2²⁶ / l3l3)``. No response exceeds l3l3, so a window's 49 ratios fit
+uint32. Their sum is rounded to 23 fractional bits, which leaves room to add up its squares.
+
+Ratios are kept as running totals down each column, for the last eight rows, so seven rows sum to
+the difference of two totals. The totals wrap round, which their difference does not notice.
 """
 
 import numpy as np
-from numpy import float32, int32, uint32, uint64, uintp
 
 from cpu_fallback.compiler import Buffer, kernel, row_loop
+from cpu_fallback.lanes import (
+    CELL,
+    Lanes,
+    choose,
+    load,
+    rounded_quotient,
+    spread,
+    store,
+    total,
+    widen,
+)
+from cpu_fallback.patches import PATCH
 
 MASKS = 8
 WINDOW = 7
 REACH = 4
-RATIO_ONE = float32(1 << 26)
-DROPPED_BITS = uint32(3)
-HALF = uint32(4)
-
-
-def laws_maps(padded: Buffer) -> Buffer:
-    """Return the eight energies of a stack's pixels that lie 4 or more from its edges."""
-    slices, rows, cols = padded.shape
-    maps = np.empty((MASKS, slices, rows - 2 * REACH, cols - 2 * REACH), uint32)
-    for index, plane in enumerate(padded):
-        _plane_maps(plane.astype(float32).ravel(), index, maps)
-    return maps
+RATIO_ONE = 1 << 26
+DROPPED_BITS = 3
+LINE = PATCH + WINDOW - 1
 
 
 @kernel
-def _plane_maps(grey: Buffer, index: int, maps: Buffer) -> None:
-    rows, width = maps.shape[2:]
-    stride = width + 2 * REACH
-    ratios = np.zeros((WINDOW, MASKS, stride - 2), uint32)
-    columns = np.zeros((MASKS, stride - 2), uint32)
-    responses = np.empty((MASKS + 1, stride - 2), int32)
-    for row in range(rows + WINDOW - 1):
-        slide_down(grey, row * stride, stride, responses, ratios[row % WINDOW], columns)
-        if row >= WINDOW - 1:
-            for mask in range(MASKS):
-                out, sums = maps[mask, index, row - WINDOW + 1], columns[mask]
-                for col in range(uintp(width)):
-                    out[col] = _energy(sums, col)
+def start_totals(grey: Buffer, stride: int) -> Buffer:
+    """Return the totals, by row, mask and column, that the first row's windows build on."""
+    totals = np.empty((WINDOW + 1, MASKS * LINE), CELL)
+    for at in range(totals.shape[1]):
+        store(totals[0], at, spread(0))
+    for row in range(1 - WINDOW, 0):
+        slide_down(grey, stride, row, totals)
+    return totals
 
 
 @row_loop
-def slide_down(
-    grey: Buffer, corner: int, stride: int, responses: Buffer, oldest: Buffer, columns: Buffer
-) -> None:
-    """Swap the oldest row of ratios in each column's sum for the row under ``grey[corner]``."""
-    _respond(grey, corner, stride, responses)
-    reciprocals = responses[0]
+def slide_down(grey: Buffer, stride: int, row: int, totals: Buffer) -> None:
+    """Add the last ratios that a row's windows need."""
+    corner = (row + WINDOW - 1) * stride
+    before, after = totals[(row + WINDOW - 1) % (WINDOW + 1)], totals[(row + WINDOW) % (WINDOW + 1)]
+    left, middle = _filter_down(grey, corner, stride), _filter_down(grey, corner + 1, stride)
+    for col in range(stride - 2):
+        right = _filter_down(grey, corner + col + 2, stride)
+        l3l3, l3e3, l3s3 = _filter(left[0], middle[0], right[0])
+        reciprocal = rounded_quotient(spread(RATIO_ONE), choose(l3l3, l3l3, spread(1)))
+        edges, spots = _filter(left[1], middle[1], right[1]), _filter(left[2], middle[2], right[2])
+        responses = (l3e3, l3s3, *edges, *spots)
+        for mask in range(MASKS):
+            at = mask * LINE + col
+            store(after, at, load(before, at) + abs(responses[mask]) * reciprocal)
+        left, middle = middle, right
+
+
+@row_loop
+def row_energies(totals: Buffer, row: int, mask: int, energies: Buffer) -> None:
+    """Fill ``energies`` with one mask's TEM along a row."""
+    older, newer, window = _open_window(totals, row, mask)
+    for col in range(len(energies)):
+        energy, window = _slide_along(older, newer, col, window)
+        store(energies, col, energy)
+
+
+@row_loop
+def add_squares(totals: Buffer, row: int, counted: Buffer, sums: Buffer) -> None:
+    """Add a row's ΣTEM² to each mask's two sums: of the high and of the low 32 bits."""
     for mask in range(MASKS):
-        response, ratios, sums = responses[mask + 1], oldest[mask], columns[mask]
-        for col in range(len(sums)):
-            ratio = uint32(response[col] * reciprocals[col])
-            sums[col] += ratio - ratios[col]
-            ratios[col] = ratio
+        older, newer, window = _open_window(totals, row, mask)
+        evens, odds = widen(spread(0))  # a patch's row fits: 64 × (49 × 2²³)² < 2⁶⁴
+        for col in range(len(counted)):
+            energy, window = _slide_along(older, newer, col, window)
+            even, odd = widen(energy & load(counted, col))
+            evens, odds = evens + even * even, odds + odd * odd
+        sums[2 * mask] += total((evens >> 32) + (odds >> 32))
+        sums[2 * mask + 1] += total((evens & 0xFFFFFFFF) + (odds & 0xFFFFFFFF))
 
 
 @row_loop
-def add_squares(columns: Buffer, counted: Buffer, totals: Buffer) -> None:
-    """Add a row's squared energies to each mask's two totals: of their high and low 32 bits."""
-    for mask in range(MASKS):
-        sums = columns[mask]
-        wrapped, high = uint64(0), uint64(0)
-        for col in range(uintp(len(counted))):
-            energy = uint64(uint32(_energy(sums, col) & counted[col]))
-            wrapped += energy * energy
-            high += (energy * energy) >> uint64(32)
-        totals[2 * mask] += np.int64(high)
-        totals[2 * mask + 1] += np.int64(wrapped - (high << uint64(32)))
+def _open_window(totals: Buffer, row: int, mask: int) -> tuple[Buffer, Buffer, Lanes]:
+    """The totals above and below a row's windows, and the sum of the first one's six columns."""
+    older = totals[row % (WINDOW + 1), mask * LINE :]
+    newer = totals[(row + WINDOW) % (WINDOW + 1), mask * LINE :]
+    window = spread(1 << DROPPED_BITS - 1)
+    for col in range(WINDOW - 1):
+        window += _column(older, newer, col)
+    return older, newer, window
 
 
 @row_loop
-def _energy(sums: Buffer, col: uintp) -> uint32:
-    total = HALF
-    for step in range(uintp(WINDOW)):
-        total = uint32(total + sums[col + step])
-    return uint32(total >> DROPPED_BITS)
+def _slide_along(older: Buffer, newer: Buffer, col: int, window: Lanes) -> tuple[Lanes, Lanes]:
+    last = _column(older, newer, col + WINDOW - 1)
+    return (window + last) >> DROPPED_BITS, window + last - _column(older, newer, col)
 
 
 @row_loop
-def _respond(grey: Buffer, corner: int, stride: int, out: Buffer) -> None:
-    """Fill row 0 with the reciprocals of l3l3, and the others with the absolute responses."""
-    top, middle, bottom = uintp(corner), uintp(corner + stride), uintp(corner + 2 * stride)
-    for col in range(uintp(out.shape[1])):
-        level_0, edge_0, spot_0 = _filter_at(grey, top + col)
-        level_1, edge_1, spot_1 = _filter_at(grey, middle + col)
-        level_2, edge_2, spot_2 = _filter_at(grey, bottom + col)
-        l3l3, e3l3, s3l3 = _filter(level_0, level_1, level_2)
-        l3e3, e3e3, s3e3 = _filter(edge_0, edge_1, edge_2)
-        l3s3, e3s3, s3s3 = _filter(spot_0, spot_1, spot_2)
-        out[0, col] = int32(np.rint(RATIO_ONE / max(l3l3, float32(1))))
-        out[1, col], out[2, col] = int32(abs(l3e3)), int32(abs(l3s3))
-        out[3, col], out[4, col], out[5, col] = int32(abs(e3l3)), int32(abs(e3e3)), int32(abs(e3s3))
-        out[6, col], out[7, col], out[8, col] = int32(abs(s3l3)), int32(abs(s3e3)), int32(abs(s3s3))
+def _column(older: Buffer, newer: Buffer, col: int) -> Lanes:
+    return load(newer, col) - load(older, col)
 
 
 @row_loop
-def _filter_at(grey: Buffer, at: uintp) -> tuple[float32, float32, float32]:
-    return _filter(grey[at], grey[at + uintp(1)], grey[at + uintp(2)])
+def _filter_down(grey: Buffer, at: int, stride: int) -> tuple[Lanes, Lanes, Lanes]:
+    return _filter(load(grey, at), load(grey, at + stride), load(grey, at + 2 * stride))
 
 
 @row_loop
-def _filter(a: float32, b: float32, c: float32) -> tuple[float32, float32, float32]:
+def _filter(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Apply l3, e3 and s3."""
     return (b + b) + (a + c), c - a, (b + b) - (a + c)

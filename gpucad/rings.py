@@ -1,14 +1,14 @@
 """The circles that LBP samples, as integer bilinear weights."""
 
 from functools import cache
-from math import cos, floor, pi, sin
+from math import cos, pi, sin
 
 import numpy as np
 
 from gpucad.arrays import Integers
 
-# 255 × 2¹⁶ < 2²⁴, so a weighted sum of grey levels is exact in float32 too.
-ONE = 1 << 16
+# Both backends multiply pairs of pixels by pairs of 16-bit weights, which are signed on a CPU.
+ONE = 1 << 15
 
 
 @cache
@@ -16,8 +16,8 @@ def ring(points: int, radius: float) -> Integers:
     """Return the first quarter of a circle; the backends turn it three times for the rest.
 
     A row is a point: ``up, right, near, beside, above, far``. The point lies in the cell whose
-    nearest corner is ``up`` rows above and ``right`` columns right of the centre. The weights, which
-    sum to ``ONE``, are that corner's, then those of the corners one further right, up, and both.
+    nearest corner is ``up`` rows above and ``right`` columns right of the centre. The weights sum
+    to ``ONE``. They are that corner's, then those of the corners one further right, up, and both.
     """
     angles = [2 * pi * p / points for p in range(points // 4)]
     table = np.array([_point(radius * sin(a), radius * cos(a)) for a in angles], np.int64)
@@ -38,8 +38,7 @@ def _point(y: float, x: float) -> tuple[int, ...]:
     if (2 * x).is_integer() or (2 * y).is_integer():
         fixed_x, fixed_y = 2 * round(x * ONE / 2), 2 * round(y * ONE / 2)
         fixed_xy = fixed_x * fixed_y // ONE
-    up, right = floor(y), floor(x)
+    (up, rise), (right, run) = divmod(fixed_y, ONE), divmod(fixed_x, ONE)
     far = fixed_xy - up * fixed_x - right * fixed_y + up * right * ONE
-    beside = fixed_x - right * ONE - far
-    above = fixed_y - up * ONE - far
-    return up, right, ONE - beside - above - far, beside, above, far
+    far = min(max(far, 0, rise + run - ONE), rise, run)  # no weight is rounded below zero
+    return up, right, ONE - rise - run + far, run - far, rise - far, far

@@ -10,11 +10,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     __shared__ TilePixels grey, inside;
     const Tile tile(planes, plane_count);
 
+    ColumnReader weights(tile, region, 0), greys(tile, packed, 0);
     bool any_inside = false;
 #pragma unroll 17
     for (int row = 0; row < TILE_ROWS + HALO; ++row) {
-        bool weight = tile.read(region, row);
-        inside.set(row, weight), grey.set(row, weight * tile.read(packed, row));
+        bool weight = weights.next();
+        inside.set(row, weight), grey.set(row, weight * greys.next());
         any_inside |= weight;
     }
     if (!__syncthreads_or(any_inside)) return;

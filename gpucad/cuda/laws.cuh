@@ -35,6 +35,14 @@ struct Filtered {
     }
 };
 
+// round(2^26 / level), as float32 division gives it. One Newton step makes the hardware's estimate
+// exact for every level up to 16 × 255, without division's tests for special values.
+__device__ inline u32 fixed_reciprocal(int level) {
+    float estimate = __fdividef(1.0f, level);
+    float exact = __fmaf_rn(__fmaf_rn(-float(level), estimate, 1.0f), estimate, estimate);
+    return __float2uint_rn(float(1 << 26) * exact);
+}
+
 // The ratios of the last rows of a column, and the sum of the last seven.
 struct Column {
     Filtered above, middle;
@@ -53,7 +61,7 @@ struct Column {
             responses[3 + across] = below.by[across] - above.by[across];
             responses[6 + across] = 2 * middle.by[across] - ends;
         }
-        u32 reciprocal = __float2uint_rn(float(1 << 26) * __frcp_rn(float(max(responses[0], 1))));
+        u32 reciprocal = fixed_reciprocal(max(responses[0], 1));
 #pragma unroll
         for (int mask = 0; mask < MASKS; ++mask) {
             ratios[slot][mask] = abs(responses[mask + 1]) * reciprocal;

@@ -29,7 +29,7 @@ struct Neighbours {
 // The code at the centre of a window whose rows are stored from `first` on, wrapping round.
 // Once unrolled, everything but the dot products and a shift for each point is constant.
 template <int N>
-__device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbours (&window)[7],
+__device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbours (&window)[8],
                                            int first, u32 centre) {
     constexpr int QUARTER = N / POINT_COLUMNS;
     u32 darker = 0;
@@ -42,7 +42,7 @@ __device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbour
 
         u32 difference;
         if (point[NEAR] == WEIGHT_ONE) {
-            difference = window[(first + 3 + down) % 7].add_pixel(-centre, right);
+            difference = window[(first + 3 + down) % 8].add_pixel(-centre, right);
         } else {
             bool upright = index / QUARTER % 2 == 0;
             u32 weights[2][2] = {{u32(point[NEAR]), u32(point[upright ? BESIDE : ABOVE])},
@@ -51,7 +51,7 @@ __device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbour
             difference = -centre * WEIGHT_ONE;
 #pragma unroll
             for (int step = 0; step < 2; ++step)
-                difference = window[(first + 3 + down + step * outward_down) % 7].add_pair(
+                difference = window[(first + 3 + down + step * outward_down) % 8].add_pair(
                     difference, right - leftward, weights[step][leftward], weights[step][!leftward]);
         }
         darker = __funnelshift_l(difference, darker, 1);  // appends the sign bit
@@ -59,24 +59,26 @@ __device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbour
     return uniform_code(darker, 4 * QUARTER);
 }
 
-// Count the codes of this thread's column, in the rows whose bits are set in `counted`.
-__device__ __forceinline__ void count_codes(const TilePixels& pixels, u64 counted, u32* histogram) {
+// Count the codes of this thread's column, in the first `rows` rows of a tile. There are two
+// histograms: of the pixels that are not counted, then of those that are.
+__device__ __forceinline__ void count_codes(const TilePixels& pixels, const CountedBits& counted,
+                                            int rows, u32* histogram) {
     const int inner[] = {RING_1}, middle[] = {RING_2}, outer[] = {RING_3};
-    Neighbours window[7];
+    Neighbours window[8];
 #pragma unroll
     for (int row = 0; row < 6; ++row) window[row].load(pixels, row - 3);
 
-    for (int top = 0; counted; top += 7, counted >>= 7) {
+    // With no branch among the eight rows, the weights stay in registers from one to the next.
+    for (int top = 0; top < rows; top += 8) {
 #pragma unroll
-        for (int step = 0; step < 7; ++step) {
-            if (top + step == TILE_ROWS) return;
-            window[(step + 6) % 7].load(pixels, top + step + 3);
-            if (counted & 1 << step) {
-                u32 centre = window[(step + 3) % 7].words[0] >> 24;
-                atomicAdd(histogram + window_code(inner, window, step, centre), 1u);
-                atomicAdd(histogram + 10 + window_code(middle, window, step, centre), 1u);
-                atomicAdd(histogram + 28 + window_code(outer, window, step, centre), 1u);
-            }
+        for (int step = 0; step < 8; ++step) {
+            window[(step + 6) % 8].load(pixels, top + step + 3);
+            u32 centre = window[(step + 3) % 8].words[0] >> 24;
+            u32 is_counted = counted[top + step][threadIdx.x / 32] >> threadIdx.x % 32 & 1;
+            u32* bins = histogram + is_counted * LBP_BINS;
+            atomicAdd(bins + window_code(inner, window, step, centre), 1u);
+            atomicAdd(bins + 10 + window_code(middle, window, step, centre), 1u);
+            atomicAdd(bins + 28 + window_code(outer, window, step, centre), 1u);
         }
     }
 }

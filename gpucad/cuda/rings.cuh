@@ -5,7 +5,7 @@
 // The columns of a ring's table, which holds its first quarter.
 enum { UP, RIGHT, NEAR, BESIDE, ABOVE, FAR, POINT_COLUMNS };
 
-constexpr int WEIGHT_ONE = 1 << 16;
+constexpr int WEIGHT_ONE = 1 << 15;
 
 // Turn an offset anticlockwise.
 __device__ inline void turn(int& down, int& right, int quarters) {

@@ -2,9 +2,6 @@
 #include "laws.cuh"
 #include "lbp.cuh"
 
-// A bit for each counted pixel of a tile, by row and thread.
-typedef u32 CountedBits[TILE_ROWS][THREADS / 32];
-
 struct SquareSums {
     const CountedBits& bits;
     u64 counted = 0;
@@ -43,28 +40,25 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
     __shared__ TilePixels pixels;
     __shared__ ColumnSums column_sums;
     __shared__ CountedBits bits;
-    __shared__ u32 histogram[LBP_BINS];
+    __shared__ u32 histogram[2 * LBP_BINS];
     const Tile tile(planes, plane_count);
 
-    u64 counted = 0;
-    if (tile.owns_column()) {
-#pragma unroll
-        for (int row = 0; row < TILE_ROWS; ++row) counted |= u64(tile.read(region, row, HALO)) << row;
-    }
-    if (!__syncthreads_or(counted != 0)) return;
+    ColumnReader counted(tile, region, 0, HALO, tile.owns_column());
+    u32 any_counted = 0;
+#pragma unroll 32
+    for (int row = 0; row < TILE_ROWS; ++row)
+        any_counted |= bits[row][threadIdx.x / 32] = __ballot_sync(WHOLE_WARP, counted.next());
+    if (!__syncthreads_or(any_counted)) return;
 
     pixels.load(tile, packed);
-#pragma unroll
-    for (int row = 0; row < TILE_ROWS; ++row)
-        bits[row][threadIdx.x / 32] = __ballot_sync(WHOLE_WARP, counted >> row & 1);
-    if (threadIdx.x < LBP_BINS) histogram[threadIdx.x] = 0;
+    if (threadIdx.x < 2 * LBP_BINS) histogram[threadIdx.x] = 0;
     __syncthreads();
 
-    count_codes(pixels, counted, histogram);
+    if (any_counted) count_codes(pixels, bits, tile.own_rows(), histogram);
     SquareSums squares{bits};
     laws_energies(pixels, column_sums, tile.own_rows(), tile.own_cols(), squares);
 
     sums += i64(tile.plane) * (LBP_BINS + 2 * MASKS);
-    if (threadIdx.x < LBP_BINS) atomicAdd(sums + threadIdx.x, u64(histogram[threadIdx.x]));
+    if (threadIdx.x < LBP_BINS) atomicAdd(sums + threadIdx.x, u64(histogram[LBP_BINS + threadIdx.x]));
     add_squares(squares, sums + LBP_BINS);
 }

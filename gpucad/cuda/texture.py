@@ -14,14 +14,17 @@ def texture_sums(
 ) -> Array:
     table, tiles, _ = tiling(planes)
     sums = cupy.zeros((len(planes), 54 + 16), cupy.uint64)
-    # As macros, the weights end up inside the instructions that use them.
-    defines = tuple(
+    arguments = pixels, region, table, len(planes), sums
+    launch("texture.texture_sums", tiles, THREADS, *arguments, defines=ring_macros(rings))
+    return sums.view(cupy.int64)
+
+
+def ring_macros(rings: tuple[Integers, ...]) -> tuple[str, ...]:
+    """Spell the rings as macros, so that the compiler can keep each pixel's window in registers."""
+    return tuple(
         f"RING_{scale}={','.join(map(str, ring.ravel().tolist()))}"
         for scale, ring in enumerate(rings, start=1)
     )
-    arguments = pixels, region, table, len(planes), sums
-    launch("texture.texture_sums", tiles, THREADS, *arguments, defines=defines)
-    return sums.view(cupy.int64)
 
 
 def laws_maps(padded: Array) -> Array:

@@ -49,28 +49,44 @@ struct Tile {
 
     // Whether this thread's column belongs to the tile itself, and not to its halo.
     __device__ bool owns_column() const { return threadIdx.x - HALO < u32(own_cols()); }
+};
 
-    // This thread's value in a row of the tile; 0 within `margin` of the plane's edge or beyond it.
-    template <typename T>
-    __device__ T read(const T* __restrict__ packed, int row, int margin = 0) const {
-        bool inside = u32(top + row - margin) < u32(max(rows - 2 * margin, 0)) &&
-                      u32(col - margin) < u32(max(cols - 2 * margin, 0));
-        return inside ? (packed + start)[(top + row) * cols + col] : T(0);
+// Reads a thread's column of a tile from top to bottom. It is 0 outside the plane less a margin.
+struct ColumnReader {
+    const u8* at;
+    u32 stride, row, rows;  // the last two from the margin
+
+    __device__ ColumnReader(const Tile& tile, const void* packed, int first_row, int margin = 0,
+                            bool wanted = true) {
+        at = static_cast<const u8*>(packed) + tile.start + ((tile.top + first_row) * tile.cols + tile.col);
+        wanted &= tile.col >= margin && tile.col < tile.cols - margin;
+        stride = tile.cols, row = tile.top + first_row - margin;
+        rows = wanted ? max(tile.rows - 2 * margin, 0) : 0;
+    }
+
+    __device__ u32 next() {
+        u32 value = row++ < rows ? __ldg(at) : 0;
+        at += stride;
+        return value;
     }
 };
+
+// A bit for each counted pixel of a tile, by row and thread.
+typedef u32 CountedBits[TILE_ROWS][THREADS / 32];
 
 // A tile's pixels and their halo, four to a word. A spare word at each end lets the outermost
 // threads read their neighbours like the rest.
 struct TilePixels {
     u32 words[(TILE_ROWS + 2 * HALO) * ROW_WORDS + 4];
 
-    __device__ void set(int row, u8 value) {
+    __device__ void set(int row, u32 value) {
         reinterpret_cast<u8*>(words + 1)[(row + HALO) * THREADS + threadIdx.x] = value;
     }
 
     __device__ void load(const Tile& tile, const u8* __restrict__ pixels) {
+        ColumnReader column(tile, pixels, -HALO);
 #pragma unroll 24
-        for (int row = -HALO; row < TILE_ROWS + HALO; ++row) set(row, tile.read(pixels, row));
+        for (int row = -HALO; row < TILE_ROWS + HALO; ++row) set(row, column.next());
     }
 
     // The word that holds a pixel, and the four pixels from that one on.

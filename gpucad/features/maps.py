@@ -51,7 +51,7 @@ def lbp(
         raise InputError(f"points must be a multiple of 4 from 4 to {MOST_POINTS}, not {points}")
     if not 0 < radius <= LARGEST_RADIUS:
         raise InputError(f"radius must be above 0 and at most {LARGEST_RADIUS}, not {radius}")
-    chosen, reach = select_backend(backend), floor(radius) + 1
+    chosen, reach = select_backend(backend), floor(radius) + 2
     codes = chosen.lbp_codes(
         _padded(pixels, reach, "constant", chosen), ring(int(points), radius), reach
     )
@@ -61,7 +61,8 @@ def lbp(
 def laws_energy(pixels: Scan | Array, backend: BackendName = "auto") -> Array:
     """Return the eight Laws texture energy maps.
 
-    Each is the 7×7 sum of ``|response| / max(l3l3 response, 1)``. The image is mirrored at its edge.
+    Each is the 7×7 sum of ``|response| / max(l3l3 response, 1)``. The image is mirrored at its
+    edge.
 
     Parameters
     ----------

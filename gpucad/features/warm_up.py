@@ -14,7 +14,7 @@ from gpucad.words import Recipe, Region
 
 
 def warm_up(recipe: Recipe, region: Region, backend: Backend) -> None:
-    """Measure a dark square, so that the kernels are compiled and cached. Say so if they must be."""
+    """Measure a dark square, to compile and cache the kernels. Say so if that takes time."""
     pixels = np.random.default_rng(0).integers(120, 160, (1, 64, 64), np.uint8)
     pixels[:, 20:44, 20:44] -= 100
     case = LoadedCase("", Scan(pixels), pixels < 100, Box(16, 16, 48, 48))

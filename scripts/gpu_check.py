@@ -1,0 +1,63 @@
+"""Check the CUDA backend on a real GPU: tests, compute-sanitizer, then kernel timings.
+
+It runs from the source tree on generated data, and needs no network. What is not installed is
+skipped by name. It fails if there is no GPU, or if any kernel was never launched.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+EVERY_KERNEL = [sys.executable, "tests/cuda/every_kernel.py"]
+
+
+def steps() -> dict[str, tuple[str, list[str]]]:
+    """Each step's command, after the module or program that it needs."""
+    parallel = ["-n", "4"] if find_spec("xdist") else []
+    tests = [sys.executable, "-m", "pytest", "-q", "-p", "skip_missing", "-m", "kernels", *parallel]
+    sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
+    return {
+        "every kernel": ("cupy", EVERY_KERNEL),
+        "tests": ("pytest", tests),
+        "memcheck": ("compute-sanitizer", [*sanitizer, "memcheck", *EVERY_KERNEL]),
+        "racecheck": ("compute-sanitizer", [*sanitizer, "racecheck", *EVERY_KERNEL]),
+        "timings": ("cupy", [sys.executable, "-m", "gpucad", "bench", "--backend", "cuda"]),
+    }
+
+
+def main() -> int:
+    sys.path.insert(0, str(ROOT))
+    from gpucad.backend import select_backend
+    from gpucad.errors import BackendError
+
+    try:
+        select_backend("cuda")
+    except BackendError as error:
+        sys.exit(f"gpu-check failed, as no kernel ran: {error}")
+
+    paths = [str(ROOT), str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    verdicts = {
+        name: "skipped: not installed"
+        for name in ("cuml", "cucim", "dask_cuda")
+        if not find_spec(name)
+    }
+    for name, (needs, command) in steps().items():
+        if not (shutil.which(needs) or find_spec(needs)):
+            verdicts[name] = f"skipped: {needs} is not installed"
+            continue
+        print(f"\n== {name}", flush=True)
+        start = time.monotonic()
+        failed = subprocess.run(command, cwd=ROOT, env=environment).returncode
+        verdicts[name] = f"{'FAILED' if failed else 'passed'} in {time.monotonic() - start:.0f} s"
+    print("", *(f"{name:<14}{verdict}" for name, verdict in verdicts.items()), sep="\n")
+    return any(verdict.startswith("FAILED") for verdict in verdicts.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,46 @@
+"""Launch every kernel on small, awkward inputs. The sanitizers run this file."""
+
+import sys
+from unittest import mock
+
+import numpy as np
+
+import gpucad
+from gpucad.backend import gpu_count
+from gpucad.phantoms import phantom, speckle
+
+
+def exercise():
+    for shape in [(2, 17, 19), (1, 67, 127)]:
+        stack = speckle(shape)
+        gpucad.extract_features(stack, backend="cuda")
+        gpucad.extract_features(stack, np.ones(shape), "breast", "cuda")
+        gpucad.lbp(stack, 12, 1.5, "cuda")
+        gpucad.laws_energy(stack, "cuda")
+    volume = phantom("malignant", 0, (9, 41, 47))
+    gpucad.segment(volume.pixels[4], box=(0, 3, 47, 38), backend="cuda")
+    gpucad.segment(volume.pixels, box=(2, 3, 45, 41, 0, 9), backend="cuda")
+
+
+def main():
+    if not gpu_count():
+        from emulator.stand_ins import STAND_INS
+
+        sys.modules.update(STAND_INS)
+    from gpucad.cuda import launch
+
+    with mock.patch.object(launch, "_kernel", wraps=launch._kernel) as fetch:
+        exercise()
+    launched = {call.args[0] for call in fetch.call_args_list}
+    written = {
+        f"{path.stem}.{name}"
+        for path in launch.SOURCES.glob("*.cu")
+        for name in KERNEL.findall(path.read_text(encoding="utf-8"))
+    }
+    if written != launched:
+        sys.exit(f"never launched: {', '.join(sorted(written - launched))}")
+    print(f"{len(launched)} kernels ran")
+
+
+if __name__ == "__main__":
+    main()
