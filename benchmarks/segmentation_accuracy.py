@@ -119,10 +119,17 @@ def score_images(data: Path, networks: Path | None, peers: bool) -> None:
     row("fitted on the other set alone", sets, held_out, others)
 
 
+def faint(case: LoadedCase, seed: int) -> LoadedCase:
+    """Redraw a phantom's lesion at 60% of the tissue's echo, in uncompressed, white speckle."""
+    echo = np.random.default_rng(seed).rayleigh(np.where(case.mask, 48, 80))
+    return replace(case, scan=replace(case.scan, pixels=echo.clip(0, 255).astype(np.uint8)))
+
+
 def score_phantoms(count: int) -> None:
     made = [[phantom(label, 100 + k) for k in range(count)] for label in ("benign", "malignant")]
     kinds = [[LoadedCase("", Scan(p.pixels, p.spacing), p.mask) for p in kind] for kind in made]
-    heading("3D phantoms", ("lobulated", "spiculated"))
+    kinds.append([faint(case, seed) for seed, case in enumerate(kinds[0])])
+    heading("3D phantoms", ("lobulated", "spiculated", "faint"))
     for name, changes in ABLATIONS.items():
         row(name, kinds, ours, replace(VOLUME, **changes))
     for looseness in (0, 0.45):

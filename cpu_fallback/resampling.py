@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cpu_fallback.compiler import kernel
+from cpu_fallback.compiler import Buffer, kernel
 
 SUBPIXELS = 256
 
@@ -46,7 +46,7 @@ def paint(
     return masks
 
 
-def _unpack(joined: NDArray[np.generic], layout: NDArray[np.int64]) -> list[NDArray[np.generic]]:
+def _unpack(joined: Buffer, layout: NDArray[np.int64]) -> list[Buffer]:
     return [joined[at : at + d * h * w].reshape(d, h, w) for at, d, h, w in layout.tolist()]
 
 
