@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 
 import gpucad
+from emulator.kernels import KERNEL
 from gpucad.backend import gpu_count
 from gpucad.phantoms import phantom, speckle
 
