@@ -31,11 +31,10 @@ def grouped_by(cases: pd.DataFrame) -> str:
 def deal_folds(
     groups: Integers, malignant: Mask, usable: Mask, folds: int, rng: np.random.Generator
 ) -> Integers:
-    """Deal whole groups into folds of about equal size and class balance.
+    """Deal whole groups into folds, each to the fold that is shortest of its classes.
 
-    Groups are dealt in turn: those with only malignant cases, then with both, then with only
-    benign ones. The groups that hold either class are thus consecutive, so if there are two of
-    them, every fold leaves some of that class to train on.
+    Groups that hold both classes go first. So each class reaches every fold before any fold gets
+    it twice, and if two groups hold it, every fold leaves some of it to train on.
 
     Parameters
     ----------
@@ -48,10 +47,20 @@ def deal_folds(
         Each case's fold.
     """
     group = np.unique(groups, return_inverse=True)[1]
-    positives, negatives = (np.bincount(group, usable & side) for side in (malignant, ~malignant))
-    kind = np.select([positives * negatives > 0, positives > 0, negatives > 0], [1, 0, 2], 3)
-    # Large groups go first to spread them out; the jitter lets the seed matter.
-    size = np.bincount(group) * rng.lognormal(0, 0.4, len(kind))
-    fold = np.empty(len(kind), np.int64)
-    fold[np.lexsort((-size, kind))] = np.arange(len(kind)) % folds
+    sizes = np.bincount(group)
+    shares = np.column_stack(
+        [
+            np.bincount(group, side) / max(side.sum(), 1)
+            for side in (usable & ~malignant, usable & malignant)
+        ]
+    )
+    # Large groups go early, so that small ones can even the folds out. The jitter is the lot.
+    weight = shares.sum(axis=1) * rng.lognormal(0, 0.5, len(sizes))
+    loads = np.zeros((folds, 2))
+    totals = np.zeros(folds, np.int64)
+    fold = np.empty(len(sizes), np.int64)
+    for at in np.lexsort((-weight, -np.count_nonzero(shares, axis=1))):
+        fold[at] = lightest = np.lexsort((totals, (loads * shares[at]).sum(axis=1)))[0]
+        loads[lightest] += shares[at]
+        totals[lightest] += sizes[at]
     return fold[group]

@@ -192,7 +192,7 @@ def facts(model: Model) -> dict[str, str]:
     kept = {
         "portable": "that hold across gain and zoom",
         "t-test": "kept by the t-test",
-        "all": "kept, as the t-test did not help",
+        "all": "kept, as the t-test's choice did no better",
     }[training.selection]
     focus = ", favouring slices that stand out from their volume" if training.focused else ""
     aim = f", set for sensitivity {training.sensitivity:g}" if training.sensitivity else ""

@@ -83,8 +83,8 @@ def split(cohort: Cohort, among: Mask, budget: int, features: Sequence[str] | No
     portable = np.flatnonzero(np.isin(cohort.names, PORTABLE))
     if len(portable) and np.isin(portable, allowed).all():
         columns["portable"] = portable
-    columns["t-test"] = allowed[select(tested.p_values)]
     columns["all"] = allowed
+    columns["t-test"] = allowed[select(tested.p_values)]
 
     # Every slice of a benign case is benign: its standouts, and as many of its ordinary slices.
     standouts = cohort.draw(among, budget * 2 // 3, cohort.standouts)
