@@ -2,7 +2,7 @@
 
 A dying worker takes all its batches with it, and Dask cannot say which was at fault. So a lost
 case is tried again as a batch of its own and then, if lost again, with nothing else in flight.
-Only a case that is lost alone is blamed.
+Even then someone may have killed the worker, so a crash is blamed only if it happens twice.
 """
 
 from collections import deque
@@ -39,7 +39,12 @@ class Batch(NamedTuple):
     @property
     def is_alone(self) -> bool:
         """Whether nothing else may be in flight."""
-        return self.losses == 2
+        return self.losses >= 2
+
+    @property
+    def is_last_try(self) -> bool:
+        """Whether it has been lost alone before."""
+        return self.losses == 3
 
 
 class Backlog:
@@ -50,10 +55,10 @@ class Backlog:
         self._work = BATCH_WORK["cuda" if "cuda" in backends else "cpu"]
         self._fresh = deque(tasks)
         self._lost_once: deque[Task] = deque()
-        self._lost_twice: deque[Task] = deque()
+        self._suspects: deque[Batch] = deque()
 
     def __bool__(self) -> bool:
-        return bool(self._fresh or self._lost_once or self._lost_twice)
+        return bool(self._fresh or self._lost_once or self._suspects)
 
     def take(self, in_flight: Sequence[Batch], threads: int) -> Batch | None:
         """Return the next batch, if one may join those in flight on ``threads`` threads."""
@@ -69,8 +74,8 @@ class Backlog:
             most = min(ceil(len(self._fresh) / (BATCHES_PER_THREAD * threads)), MOST_CASES)
             work = self._work * ceil(threads / THREADS_AT_FULL_RATE)
             return Batch(take_batch(self._fresh, self._job, work, most), allowance=2 * work)
-        if self._lost_twice and not in_flight:
-            return Batch([self._lost_twice.popleft()], losses=2)
+        if self._suspects and not in_flight:
+            return self._suspects.popleft()
         return None
 
     def put_back(self, tasks: Sequence[Task]) -> None:
@@ -78,5 +83,8 @@ class Backlog:
         self._fresh.extendleft(reversed(tasks))
 
     def lose(self, batch: Batch) -> None:
-        """Take back a batch whose worker died while others may have been in flight."""
-        (self._lost_twice if batch.losses else self._lost_once).extend(batch.tasks)
+        """Take back a batch whose worker died, to try it again."""
+        if batch.losses:
+            self._suspects.append(batch._replace(losses=batch.losses + 1))
+        else:
+            self._lost_once.extend(batch.tasks)

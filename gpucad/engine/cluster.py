@@ -60,7 +60,7 @@ def local_cluster(job: Job, workers: int | None, most: int) -> Iterator[Client]:
             import distributed  # noqa: F401  (slow, so it is done while the launcher starts)
 
             answer = launcher.stdout.readline().strip()
-            if not answer.startswith("tcp://"):
+            if not answer.startswith(("tcp://", "tls://")):
                 raise ClusterLostError(f"could not start workers: {answer or 'they were killed'}")
             with existing_cluster(answer) as client:
                 yield client

@@ -20,8 +20,8 @@ from gpucad.engine.settings import Execution
 from gpucad.engine.worker import run_batch
 from gpucad.errors import CaseError
 
-# About what one core does in the time that a cluster takes to start.
-SMALL_JOB_WORK = 1 << 27
+# About what one core, or one GPU, does in the time that its cluster takes to start.
+SMALL_JOB_WORK = {"cpu": 1 << 27, "cuda": 1 << 31}
 LOCAL_CLUSTER_STARTS = 3
 PROBES = 16
 
@@ -47,7 +47,8 @@ def fill_journal(
                 del left[outcome.key]
             advance(len(outcomes))
 
-        asked = execution.scheduler is not None or min(execution.workers or 1, len(left)) > 1
+        untried = len(left.keys() - states.keys())
+        asked = execution.scheduler is not None or min(execution.workers or 1, untried) > 1
         if not asked and all(states.get(key) != "suspect" for key in left):
             _run_if_small(journal, left, job, record)
         if left:
@@ -56,14 +57,15 @@ def fill_journal(
 
 def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record: Record) -> None:
     """Do the cases in this process, if both their files' lengths and their headers are small."""
-    most = SMALL_JOB_WORK // CASE_WORK + 1
+    small = SMALL_JOB_WORK[job.backend]
+    most = small // CASE_WORK + 1
     tasks = deque(task_of(key, case) for key, case in islice(left.items(), most))
-    if job.work(tasks) > SMALL_JOB_WORK:
+    if job.work(tasks) > small:
         return
     # Should one of them take this process down, the next run will hand them to workers.
     journal.record(suspect(task.key, CaseError("not finished")) for task in tasks)
     tasks = resized(tasks)
-    if job.work(tasks) <= SMALL_JOB_WORK:
+    if job.work(tasks) <= small:
         with suppress(BrokenBackendError):
             for outcomes in run_batch(job, tasks):
                 record(outcomes)

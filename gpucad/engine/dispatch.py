@@ -51,8 +51,8 @@ def dispatch(client: Client, job: Job, tasks: Iterable[Task], record: Record) ->
             if result := _collect(future):
                 record(result[0])
                 backlog.put_back(pickle.loads(result[1]))
-            elif batch.is_alone:
-                record([_blame(job, batch.tasks[0], time.monotonic() - sent)])
+            elif fault := _blame(job, batch, time.monotonic() - sent):
+                record([suspect(batch.tasks[0].key, fault)])
             else:
                 backlog.lose(batch)
     except GpucadError:
@@ -78,8 +78,9 @@ def _collect(future: Future) -> tuple[list[Outcome], bytes] | None:
         future.release()
 
 
-def _blame(job: Job, task: Task, seconds: float) -> Outcome:
-    if seconds >= job.timeout:
+def _blame(job: Job, batch: Batch, seconds: float) -> CaseError | None:
+    """The error of a lost batch's one case, if that case is now known to be at fault."""
+    if batch.is_alone and seconds >= job.timeout:
         detail = f"its worker hung, or crashed after more than {job.timeout:g} s; see --timeout"
-        return suspect(task.key, CaseError("timed out", detail))
-    return suspect(task.key, CaseError("worker crashed", "three times, lastly on this case alone"))
+        return CaseError("timed out", detail)
+    return CaseError("worker crashed", "twice, on this case alone") if batch.is_last_try else None

@@ -1,7 +1,7 @@
 """The journal: every finished case of a run, in one SQLite file."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from gpucad.errors import GpucadError
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"gcad")
+KEYS_PER_QUERY = 64
 
 # The index answers "what is left to do?" without reading a sample.
 _SCHEMA = f"""
@@ -46,10 +47,13 @@ class Journal:
         with self.connection:
             self.connection.executemany("REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?)", outcomes)
 
-    def outcome(self, key: bytes) -> Outcome:
-        """Return what was recorded under a key."""
-        found = self.connection.execute("SELECT * FROM outcomes WHERE key = ?", (key,))
-        return Outcome._make(found.fetchone())
+    def outcomes(self, keys: Sequence[bytes]) -> Iterator[Outcome]:
+        """Yield what was recorded under each key, in order."""
+        for start in range(0, len(keys), KEYS_PER_QUERY):
+            block = keys[start : start + KEYS_PER_QUERY]
+            query = f"SELECT * FROM outcomes WHERE key IN ({','.join('?' * len(block))})"
+            found = {row[0]: row for row in self.connection.execute(query, block)}
+            yield from (Outcome._make(found[key]) for key in block)
 
 
 def journal_path(output: Path) -> Path:

@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from gpucad.engine.jobs import Job
 
 ORDER_VARIABLE = "GPUCAD_CLUSTER_ORDER"
+MOST_WORKERS_PER_CORE = 4
 
 CLUSTER_OPTIONS: dict[str, Any] = {
     "host": "127.0.0.1",
-    "protocol": "tcp://",
     # Left alone, the HTTP server listens on every interface, whatever the host.
     "dashboard_address": "127.0.0.1:0",
     "scheduler_kwargs": {"dashboard": False},
@@ -88,7 +88,7 @@ def _cluster(job: Job, workers: int | None, most: int) -> LocalCluster:
     from gpucad.engine.progress import say
 
     if job.backend == "cpu":
-        count = min(workers or CPU_COUNT, most)
+        count = min(workers or CPU_COUNT, most, MOST_WORKERS_PER_CORE * CPU_COUNT)
         return LocalCluster(n_workers=count, threads_per_worker=1, **CLUSTER_OPTIONS)
     count = min(workers or most, gpu_count(), most)
     if find_spec("dask_cuda"):

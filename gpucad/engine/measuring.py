@@ -1,19 +1,18 @@
 """A worker's part in `measure_archive`: from a case's files to its samples."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import xxhash
 
-from gpucad.archive.cases import Case, LoadedCase
-from gpucad.archive.load import load_case
+from gpucad.archive.cases import LoadedCase
 from gpucad.archive.scans import Scan
 from gpucad.backend import Backend
 from gpucad.engine.jobs import Job, Task
 from gpucad.engine.outcomes import Lesion, Outcome, as_case_error, outcome_of
+from gpucad.engine.prompts import load_prompted, region_of
 from gpucad.engine.recovery import apply_halving
 from gpucad.engine.settings import Settings
 from gpucad.errors import CaseError
@@ -25,14 +24,10 @@ Loaded: TypeAlias = list[tuple[LoadedCase, Lesion]] | CaseError
 
 
 def load(task: Task, settings: Settings) -> Loaded:
-    """Load a case with only the prompts that its region may use."""
+    """Load a case's lesions and note what their scan says."""
     case = task.case
-    region = _region_of(case, settings)
-    if region != "box":
-        case = replace(case, box=None)
-    with_mask = region == "mask" or (region == "box" and case.box is None)
     try:
-        lesions = load_case(case, settings.axis, with_mask)
+        lesions = load_prompted(case, settings)
         facts = _facts(lesions[0].scan)
         return [(one, facts._replace(part=one.id.removeprefix(case.id))) for one in lesions]
     except Exception as error:
@@ -46,7 +41,7 @@ def process(
     by_region: dict[Region, list[LoadedCase]] = {}
     for task, loaded in zip(tasks, loads, strict=True):
         if not isinstance(loaded, CaseError):
-            region = _region_of(task.case, job.settings)
+            region = region_of(task.case, job.settings)
             by_region.setdefault(region, []).extend(case for case, _ in loaded)
 
     results: dict[LoadedCase, Samples | CaseError] = {}
@@ -56,11 +51,6 @@ def process(
         measure = partial(measure_cases, recipe=job.settings.recipe, region=region)
         results.update(zip(cases, apply_halving(measure, cases, backend()), strict=True))
     return [_outcome(task, loaded, results) for task, loaded in zip(tasks, loads, strict=True)]
-
-
-def _region_of(case: Case, settings: Settings) -> Region:
-    """A mask that `segment` wrote for this kind of region is that region already."""
-    return "mask" if case.mask and case.region == settings.region else settings.region
 
 
 def _facts(scan: Scan) -> Lesion:

@@ -10,6 +10,7 @@ import xxhash
 
 from gpucad.archive.cases import LoadedCase
 from gpucad.archive.load import load_case
+from gpucad.archive.scans import Scan
 from gpucad.archive.write import write_mask
 from gpucad.arrays import Mask
 from gpucad.backend import Backend
@@ -81,9 +82,14 @@ def _save(
     return lesion._replace(
         draft=written.name,
         confidence=float(outline.confidence),
-        volume_mm3=float(np.count_nonzero(outline.mask) * prod(case.scan.spacing)),
+        volume_mm3=_volume(outline.mask, case.scan),
         dice=nan if reference is None else _dice(outline.mask, reference),
     )
+
+
+def _volume(mask: Mask, scan: Scan) -> float:
+    is_volume = len(mask) > 1 and not scan.is_cine
+    return float(np.count_nonzero(mask) * prod(scan.spacing)) if is_volume else nan
 
 
 def _dice(mask: Mask, reference: Mask) -> float:

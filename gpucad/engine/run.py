@@ -37,7 +37,7 @@ def measure_archive(
     job = Job(settings, execution.backend, execution.timeout)
     with open_journal(journal) as opened:
         fill_journal(opened, dict(zip(keys, cases, strict=True)), job, execution)
-        yield from feature_chunks(cases, map(opened.outcome, keys), settings)
+        yield from feature_chunks(cases, opened.outcomes(keys), settings)
 
 
 def segment_cases(
@@ -54,7 +54,7 @@ def segment_cases(
         If a mask would replace an input or, without ``overwrite``, any file.
     """
     masks = folder.absolute() / "masks"
-    drafts = folder.absolute() / ".drafts"
+    drafts = masks / ".gpucad-drafts"
     stems = safe_stems(case.id for case in cases)
     check_free(masks, stems, cases, overwrite)
 
@@ -66,11 +66,10 @@ def segment_cases(
     job = Job(settings, execution.backend, execution.timeout, drafts)
     with open_journal(drafts / "journal") as journal:
         fill_journal(journal, dict(zip(keys, cases, strict=True)), job, execution)
-        outcomes = [journal.outcome(key) for key in keys]
+        outcomes = list(journal.outcomes(keys))
     # It goes first, as it vouches for drafts that are about to move.
     (drafts / "journal").unlink()
 
-    masks.mkdir(exist_ok=True)
     lesions, paths = [], []
     for case, stem, outcome in zip(cases, stems, outcomes, strict=True):
         found = lesions_of(outcome)

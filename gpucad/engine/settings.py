@@ -46,5 +46,7 @@ class Execution:
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise InputError(f"workers must be 1 or more, not {self.workers}")
+        if isinstance(self.scheduler, str) and not self.scheduler.strip():
+            raise InputError("the scheduler's address is empty")
         if not 0 < self.timeout <= 1e6:
             raise InputError(f"timeout must be between 0 and 1e6 seconds, not {self.timeout}")

@@ -182,7 +182,7 @@ def test_a_gpu_cluster_equals_the_cpu(gpu, tmp_path, measure, monkeypatch, recip
         cases.append(Case(str(seed), image, box=Box(12, 12, 84, 70, 1, 11)))
     expected = measure(cases, recipe=recipe, region=region)
 
-    monkeypatch.setattr(coordinator, "SMALL_JOB_WORK", 0)
+    monkeypatch.setitem(coordinator.SMALL_JOB_WORK, "cuda", 0)
     table = measure(cases, recipe=recipe, region=region, backend=gpu.NAME)
     assert set(table.status) == {"ok"}
     assert table.to_csv() == expected.to_csv()

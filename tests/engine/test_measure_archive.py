@@ -15,7 +15,7 @@ from PIL import Image
 import cpu_fallback
 import gpucad
 from gpucad.archive.cases import Box, Case
-from gpucad.engine import keys, measuring, rows
+from gpucad.engine import keys, prompts, rows
 from gpucad.engine.journal import open_journal
 from gpucad.engine.run import measure_archive
 from gpucad.engine.settings import Execution, Settings
@@ -36,13 +36,13 @@ def journal(tmp_path):
 @pytest.fixture
 def loaded(monkeypatch):
     """The ids of the cases that have been read."""
-    ids, load_case = [], measuring.load_case
+    ids, load_case = [], prompts.load_case
 
     def spy(case, *arguments):
         ids.append(case.id)
         return load_case(case, *arguments)
 
-    monkeypatch.setattr(measuring, "load_case", spy)
+    monkeypatch.setattr(prompts, "load_case", spy)
     return ids
 
 

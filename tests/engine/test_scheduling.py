@@ -45,7 +45,7 @@ def test_only_culprits_are_blamed_when_they_take_everything_in_flight_down(
             backlog.put_back(batch.tasks[kept:])
             continue
         for lost in (batch, *flying):
-            if lost.is_alone:
+            if lost.is_last_try:
                 blamed += [task.key[0] for task in lost.tasks]
             else:
                 backlog.lose(lost)
@@ -116,7 +116,7 @@ def test_progress_is_plain_lines_off_a_terminal(monkeypatch, capsys):
     assert capsys.readouterr() == ("", "0 done\n3 done\n")
 
 
-@pytest.mark.parametrize("options", [{"workers": 0}, {"timeout": 0}, {"timeout": float("nan")}])
+@pytest.mark.parametrize("options", [{"workers": 0}, {"scheduler": ""}, {"timeout": float("nan")}])
 def test_impossible_hardware_is_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Execution(**options)

@@ -99,7 +99,7 @@ def test_a_full_disk_stops_the_run_which_then_resumes(case, segment, monkeypatch
     monkeypatch.setattr(outlining, "write_mask", fail_the_sixth)
     with pytest.raises(GpucadError, match=r"No space left on device.*resume"):
         segment(*cases)
-    assert not (tmp_path / "out/masks").exists()
+    assert not list(tmp_path.glob("out/masks/*.png"))
 
     table = segment(*cases)
     assert written.count(written[0]) == 1
