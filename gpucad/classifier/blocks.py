@@ -9,9 +9,11 @@ from threadpoolctl import ThreadpoolController
 
 from gpucad.arrays import Floats
 
+BLOCK = 64  # its kernel values with 4,000 support vectors fit a 2 MB cache
+
 
 def blockwise(
-    function: Callable[[Floats], Floats], values: Floats, first_row: int = 0, block: int = 64
+    function: Callable[[Floats], Floats], values: Floats, first_row: int = 0, block: int = BLOCK
 ) -> Floats:
     """Apply a function that gives one number a row, on fixed blocks of the whole table.
 

@@ -10,12 +10,11 @@ import numpy as np
 
 from gpucad.arrays import Floats
 from gpucad.classifier.blocks import blockwise
-from gpucad.classifier.svm import standardisation
+from gpucad.classifier.scaling import standardisation, whitening
 from gpucad.features.recipes import GROUPS
 
 # These span orders of magnitude between ordinary scans, so they are compared by their ratios.
 _LOGARITHMIC = GROUPS["laws"] + GROUPS["convex_deficit"]
-_SHRINKAGE = 0.03
 _DISTANCE_FACTOR = 2.0
 _SPACING_FACTOR = 2.0
 
@@ -70,15 +69,12 @@ class Familiar:
 
 
 def fit_extent(values: Floats, names: Sequence[str]) -> Extent:
-    """Fit a Mahalanobis distance, shrunk so that nearly collinear features do not dominate it."""
+    """Fit a shrunk Mahalanobis distance."""
     knee = np.where(np.isin(names, _LOGARITHMIC), np.median(np.abs(values), axis=0) / 2, 0.0)
     values = _compress(values, knee)
     centre, scale = standardisation(values)
-    standard = (values - centre) / scale
-    width = values.shape[1]
-    covariance = standard.T @ standard / len(values) + _SHRINKAGE * np.eye(width)
-    whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
-    return Extent(knee, centre, scale, np.ascontiguousarray(whitening) / np.sqrt(width))
+    matrix = whitening((values - centre) / scale)
+    return Extent(knee, centre, scale, matrix / np.sqrt(len(names)))
 
 
 def distance_limit(held_out: Floats) -> float:

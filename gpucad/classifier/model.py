@@ -249,6 +249,7 @@ def _check_consistent(model: Model) -> None:
     shapes = [
         (svm.mean, (width,)),
         (svm.scale, (width,)),
+        (svm.whitening, (width, width)),
         (svm.coefficients, (vectors,)),
         (svm.support_vectors, (vectors, width)),
         (probes.decisions, (rows,)),

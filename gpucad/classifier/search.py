@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import repeat
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import expit
@@ -20,10 +20,11 @@ from gpucad.classifier.cohort import Cohort
 from gpucad.classifier.model import Selection
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import pool
+from gpucad.classifier.scaling import is_collinear
 from gpucad.classifier.solver import Parameters, balanced
 from gpucad.classifier.splits import Choice, Split, inner_folds, out_of_fold, split
 from gpucad.classifier.standouts import LONG
-from gpucad.classifier.svm import Library, standardisation
+from gpucad.classifier.svm import Library
 from gpucad.words import SvmKernel
 
 # Each group's loss under each choice, the preferred choice first.
@@ -36,26 +37,19 @@ _SMOOTH: dict[SvmKernel, list[tuple[float, float]]] = {
     "rbf": [(0.5, 0.06), (0.5, 0.25), (2.0, 0.25), (2.0, 1.0), (10.0, 0.25)],
     "sigmoid": [(2.0, 0.015), (2.0, 0.06), (10.0, 0.06), (50.0, 0.06)],
 }
+# Not offered with the portable features: these can win at one hospital and lose at the next.
 _CLOSE: dict[SvmKernel, list[tuple[float, float]]] = {
-    "linear": [(1.0, 1.0)],
-    "poly": [(3.0, 0.25), (1.0, 1.0)],
-    "rbf": [(25.0, 0.25), (25.0, 1.0), (10.0, 4.0)],
-    "sigmoid": [(100.0, 0.06), (10.0, 0.25)],
+    "linear": [(3.0, 1.0)],
+    "poly": [(1.0, 1.0)],
+    "rbf": [(25.0, 1.0), (10.0, 4.0)],
+    "sigmoid": [(10.0, 0.25)],
 }
 _POOLINGS = (None, 8, 3)
 _JUDGED_SAMPLES = 50_000
-_COLLINEAR = 0.1  # the median eigenvalue of a correlation matrix, which is 1 for unrelated features
 
 # By how many standard errors a choice may trail the best and still be preferred.
+_GRID_LEEWAY = 0.5
 _SELECTION_LEEWAY: dict[Selection, float] = {"portable": 2.0, "all": 0.25, "t-test": 0.25}
-_SMOOTH_LEEWAY, _COLLINEAR_LEEWAY = 0.5, 2.0
-
-
-class _Grid(NamedTuple):
-    """An SVM's parameters in order of preference, and the leeway that an earlier one gets."""
-
-    points: list[Parameters]
-    leeway: float
 
 
 def search(
@@ -83,14 +77,15 @@ def search(
     pixels = cohort.pixels[cohort.rows(judged)]
     group = np.unique(cohort.groups[judged], return_inverse=True)[1]
 
-    grids = _grids(split(cohort, among, budget, options.features), options)
+    everyone = split(cohort, among, budget, options.features)
+    grids = {selection: _grid(everyone, selection, options) for selection in everyone.columns}
     if all(len(side.columns["t-test"]) == len(side.columns["all"]) for side in splits):
         del grids["all"]
     choices = [
         Choice(selection, parameters, focused)
         for focused in ([False, True] if counts.max() >= LONG else [False])
         for selection, grid in grids.items()
-        for parameters in grid.points
+        for parameters in grid
     ]
     poolings = [highest for highest in _POOLINGS if highest is None or highest < counts.max()]
     results = out_of_fold(splits, [fold & judged for fold in folds], choices, library)
@@ -102,38 +97,21 @@ def search(
             family[replace(choice, highest=highest)] = np.bincount(group, each)
         advance(1 / len(choices))
 
-    finalists: Losses = {}
-    for (_, selection, _), family in families.items():
-        finalist = _preferred(family, repeat(grids[selection].leeway))
-        finalists[finalist] = min(family.values(), key=np.sum)
+    finalists = {
+        _preferred(family, repeat(_GRID_LEEWAY)): min(family.values(), key=np.sum)
+        for family in families.values()
+    }
     return _preferred(finalists, (_SELECTION_LEEWAY[choice.selection] for choice in finalists))
 
 
-def _grids(everyone: Split, options: TrainingOptions) -> dict[Selection, _Grid]:
-    """Give each selection its grid, smoothest first.
-
-    The portable features are for other hospitals' data, and get only the smooth points. Nearly
-    collinear features, as both papers' are, start from a closer fit: a very smooth SVM cannot see
-    the small differences between them.
-    """
-    smooth, close = _SMOOTH[options.kernel], _CLOSE[options.kernel]
-    grids = {}
-    for selection, columns in everyone.columns.items():
-        if selection == "portable":
-            points, leeway = smooth, _SMOOTH_LEEWAY
-        elif _is_collinear(everyone.cohort.values[np.ix_(everyone.rows, columns)]):
-            points, leeway = [close[0], *smooth[::-1], *close[1:]], _COLLINEAR_LEEWAY
-        else:
-            points, leeway = smooth + close, _SMOOTH_LEEWAY
-        capped = dict.fromkeys((min(cost, options.max_cost), sharp) for cost, sharp in points)
-        grids[selection] = _Grid([Parameters(options.kernel, *point) for point in capped], leeway)
-    return grids
-
-
-def _is_collinear(values: Floats) -> bool:
-    mean, scale = standardisation(values)
-    spreads = np.linalg.svd((values - mean) / scale, compute_uv=False) ** 2 / len(values)
-    return bool(np.median(spreads) < _COLLINEAR)
+def _grid(everyone: Split, selection: Selection, options: TrainingOptions) -> list[Parameters]:
+    kernel = options.kernel
+    points = _SMOOTH[kernel] + ([] if selection == "portable" else _CLOSE[kernel])
+    capped = dict.fromkeys((min(cost, options.max_cost), sharpness) for cost, sharpness in points)
+    whiten = is_collinear(
+        everyone.cohort.values[np.ix_(everyone.rows, everyone.columns[selection])]
+    )
+    return [Parameters(kernel, *point, whiten) for point in capped]
 
 
 def _losses(decisions: Floats, malignant: Mask) -> Floats:

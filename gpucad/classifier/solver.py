@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucad.arrays import Floats, Mask
-from gpucad.classifier.svm import DEGREE, Library, Svm, standardisation, svc_class
+from gpucad.classifier.scaling import standardisation, whitening
+from gpucad.classifier.svm import DEGREE, Library, Svm, svc_class
 from gpucad.words import SvmKernel
 
 LOOSE, TIGHT = 1e-3, 1e-6
@@ -28,11 +29,15 @@ class Parameters:
         The SVM's C, for samples of ``TOTAL_WEIGHT``.
     sharpness
         Gamma times the number of features.
+    whiten
+        Whether the features are decorrelated. If they are nearly collinear and are not, a smooth
+        SVM sees only what they share.
     """
 
     kernel: SvmKernel
     cost: float
     sharpness: float
+    whiten: bool = False
 
 
 def fit_svm(
@@ -45,6 +50,8 @@ def fit_svm(
 ) -> Svm:
     """Standardise samples and fit an SVM in which both classes weigh the same."""
     mean, scale = standardisation(values)
+    standard = (values - mean) / scale
+    matrix = whitening(standard) if parameters.whiten else np.eye(len(mean))
     gamma = parameters.sharpness / values.shape[1]
     coef0 = _COEF0.get(parameters.kernel, 0.0)
     own = {"output_type": "numpy"} if library == "cuML" else {"cache_size": _HOST_CACHE_MB}
@@ -58,7 +65,7 @@ def fit_svm(
         **own,
     )
     svc.fit(
-        (values - mean) / scale,
+        standard @ matrix,
         malignant.astype(np.int32),
         sample_weight=TOTAL_WEIGHT * balanced(malignant, weights),
     )
@@ -68,6 +75,7 @@ def fit_svm(
         coef0,
         mean,
         scale,
+        matrix,
         np.ascontiguousarray(svc.support_vectors_),
         np.array(svc.dual_coef_[0]),
         float(svc.intercept_[0]),

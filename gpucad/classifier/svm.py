@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gpucad.arrays import Floats
-from gpucad.classifier.blocks import blockwise
+from gpucad.classifier.blocks import BLOCK, blockwise
 from gpucad.errors import BackendError
 from gpucad.words import BackendName, SvmKernel
 
@@ -25,8 +25,8 @@ class Svm:
 
     Attributes
     ----------
-    mean, scale
-        Standardise a sample: z = (x − mean) / scale.
+    mean, scale, whitening
+        Prepare a sample x: z = ((x − mean) / scale) @ whitening.
     """
 
     kernel: SvmKernel
@@ -34,14 +34,10 @@ class Svm:
     coef0: float
     mean: Floats
     scale: Floats
+    whitening: Floats
     support_vectors: Floats
     coefficients: Floats
     intercept: float
-
-
-def standardisation(values: Floats) -> tuple[Floats, Floats]:
-    """Return each feature's mean and standard deviation, with 1 for that of a constant."""
-    return values.mean(axis=0), np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
 
 
 def svm_library(backend: BackendName) -> Library:
@@ -73,16 +69,19 @@ def decider(svm: Svm, library: Library) -> Callable[[Floats, int], Floats]:
     a few images.
     """
     if library == "cuML":
-        on_device = svc_class(library).from_sklearn(as_sklearn(svm)).decision_function
-        return lambda values, first_row: blockwise(
-            on_device, (values - svm.mean) / svm.scale, first_row, _DEVICE_BLOCK
-        )
-    on_host = _formula(svm)
-    return lambda values, first_row: blockwise(on_host, (values - svm.mean) / svm.scale, first_row)
+        function = svc_class(library).from_sklearn(as_sklearn(svm)).decision_function
+        size = _DEVICE_BLOCK
+    else:
+        function, size = _formula(svm), BLOCK
+
+    def decide_block(block: Floats) -> Floats:
+        return function((block - svm.mean) / svm.scale @ svm.whitening)
+
+    return lambda values, first_row: blockwise(decide_block, values, first_row, size)
 
 
 def as_sklearn(svm: Svm) -> Any:
-    """Rebuild a fitted scikit-learn ``SVC``, which takes standardised samples.
+    """Rebuild a fitted scikit-learn ``SVC``, which takes prepared samples.
 
     cuML has no other way to load an SVM from arrays, and scikit-learn none but these attributes.
     """

@@ -21,7 +21,7 @@ def score(model, frame, size=10**9):
 def test_a_case_gets_the_documented_formula(model):
     frame = cases(5, slices=4, seed=1, pixels=np.arange(100, 2100, 100), slice=np.arange(20) + 3)
     svm = model.svm
-    z = (frame[list(model.features)].to_numpy() - svm.mean) / svm.scale
+    z = (frame[list(model.features)].to_numpy() - svm.mean) / svm.scale @ svm.whitening
     each = rbf_kernel(z, svm.support_vectors, svm.gamma) @ svm.coefficients + svm.intercept
     each, pixels = each.reshape(5, 4), frame["pixels"].to_numpy(float).reshape(5, 4)
     decision = np.average(each, axis=1, weights=pixels)

@@ -49,6 +49,16 @@ def test_the_search_keeps_features_that_only_matter_together():
     assert area(score(model, crossed(200, 1))) > 0.99
 
 
+def test_a_small_difference_between_collinear_features_is_found():
+    def alike(count, seed):
+        frame = cases(count, shift=2, seed=seed)
+        shared = np.random.default_rng(seed + 100).standard_normal((count, 1))
+        frame[NAMES] = shared + 0.05 * frame[NAMES]
+        return frame
+
+    assert area(score(fit(alike(150, 0)), alike(1000, 1))) > 0.93  # Φ(2) = 0.977
+
+
 def test_probabilities_are_calibrated_and_calls_balanced_for_a_rare_class():
     steps = []
     model = fit(cases(3000, shift=1.2, share=0.15), advance=steps.append)
