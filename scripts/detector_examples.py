@@ -75,10 +75,10 @@ def phantom_example(rng: np.random.Generator) -> Example:
 
     def texture() -> np.ndarray:
         if plain:
-            return 130 + noise * rng.standard_normal((side, side))
+            return level + noise * rng.standard_normal((side, side))
         return speckle((1, side, side), int(rng.integers(2**31)))[0].astype(float)
 
-    plain, noise = rng.random() < 0.3, rng.choice([0, 5, 15, 30])
+    plain, level, noise = rng.random() < 0.3, rng.uniform(60, 250), rng.choice([0, 5, 15, 30])
     image, mask = texture(), np.zeros((side, side), bool)
     if rng.random() < 0.6:
         radius = np.exp(rng.uniform(np.log(0.05), np.log(0.4)))
@@ -98,8 +98,7 @@ def vary(example: Example, rng: np.random.Generator) -> Example:
     middle = np.full(2, (SIDE - 1) / 2)
     shift = middle - linear @ middle + rng.uniform(-0.12, 0.12, 2) * SIDE
     # The skin stays near the top, as on a real scan.
-    shift[1] += (zoom[1] - 1) * SIDE / 2
-    shift[1] -= 0.06 * SIDE
+    shift[1] += ((zoom[1] - 1) / 2 - 0.06) * SIDE
     warp = np.column_stack([linear, shift])
     image, truth = (
         cv2.warpAffine(plane, warp, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)
@@ -111,10 +110,22 @@ def vary(example: Example, rng: np.random.Generator) -> Example:
     grey += rng.uniform(-0.6, 0.6) * (grey - cv2.GaussianBlur(grey, (3, 3), 0))
     grey += rng.uniform(0, 0.06) * grey * rng.standard_normal(grey.shape, np.float32)
     grey += rng.uniform(-0.06, 0.06)
+    if rng.random() < 0.3:
+        panel = _panel(rng)
+        if not truth[panel].any():
+            grey[panel] = rng.choice([0, rng.uniform(0, 0.9)])
     if rng.random() < 0.1:
         inside = _fan(rng)
         grey, truth = grey * inside, truth * inside
     return (255 * grey).clip(0, 255).astype(np.uint8), truth
+
+
+def _panel(rng: np.random.Generator) -> tuple[slice, slice]:
+    """A corner or an edge, where scanners draw body marks, labels and bars."""
+    rows = SIDE if rng.random() < 0.25 else int(rng.integers(4, 24))
+    cols = int(rng.integers(2, 8 if rows == SIDE else 24))
+    top, left = rng.choice([0, SIDE - rows]), rng.choice([0, SIDE - cols])
+    return slice(top, top + rows), slice(left, left + cols)
 
 
 def _fan(rng: np.random.Generator) -> np.ndarray:

@@ -10,6 +10,7 @@ already in DIR are kept.
 
 import argparse
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ from torch.nn import functional
 from gpucad.atomic import atomic_path
 from gpucad.segmentation.detection.network import FORMAT, SHIPPED, input_planes, u_net
 
-STEPS = 4000
+STEPS = 2000
 BATCH = 16
 PHANTOMS = 600
 RATE = 0.01
@@ -79,7 +80,7 @@ class Convolution(nn.Module):
 def new_layers() -> nn.ModuleList:
     """Make untrained layers in the order that ``u_net`` runs them."""
     layers = [Convolution(3, WIDTHS[0], stride=2)]
-    for finer, coarser in zip(WIDTHS, WIDTHS[1:], strict=False):
+    for finer, coarser in pairwise(WIDTHS):
         layers += [Convolution(finer, coarser, stride=2), Convolution(coarser, coarser)]
     for level in range(len(WIDTHS) - 1, 1, -1):
         layers.append(Convolution(WIDTHS[level], WIDTHS[level - 1]))

@@ -19,11 +19,17 @@ from gpucad.segmentation.detection.view import SIDE, scanned_frame, searchable, 
 if TYPE_CHECKING:
     from gpucad.backend import Backend
 
-MIN_CONFIDENCE = 0.5
+# Low, because a missed cancer costs more than normal tissue that gets scored.
+MIN_CONFIDENCE = 0.2
 MARGIN_PERCENT = 15
 # The most slices searched in each of a stack's two passes.
 MAX_SLICES = 48
+# In the scan's own pixels. A smaller region may be one grain of speckle.
+MIN_AREA = 64
 MIN_SIDE = 16
+
+# Each chance to the eighth power, rounded up to 32 bits.
+_EVIDENCE = np.array([(chance**8 >> 32) + 1 for chance in range(256)], np.int64)
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,7 @@ def best_candidate(
     region = _search(
         pixels[:, *frame], None if tissue is None else tissue[:, *frame], depth, network
     )
-    if region is None:
+    if region is None or region.footprint.mean() * brightest[frame].size < MIN_AREA:
         return None
     y0, y1 = _bounds(region.footprint.any(axis=1), frame[0])
     x0, x1 = _bounds(region.footprint.any(axis=0), frame[1])
@@ -134,22 +140,26 @@ def _spread(start: int, stop: int) -> Integers:
 
 
 def _strongest_region(chances: Pixels, slices: Integers) -> _Region | None:
-    """Cut a stack of chances at half its peak, and keep the piece with the most evidence."""
+    """Cut a stack of chances at a quarter of its peak, and keep the piece with most evidence.
+
+    The low cut holds a patchy lesion together. Its edge lies at half the piece's own peak.
+    """
     from scipy import ndimage
 
-    above = chances > chances.max() // 2
+    above = chances > chances.max() // 4
     labels, count = ndimage.label(above)
     if not count:
         return None
-    # The fourth power prefers a small, sure region to a large, doubtful one. Labels follow the
-    # order of pixels, so a tie goes to the first.
+    # A high power prefers a small, sure region to a large, doubtful one. Labels follow the order
+    # of pixels, so a tie goes to the first.
     evidence = np.zeros(count + 1, np.int64)
-    np.add.at(evidence, labels[above], chances[above].astype(np.int64) ** 4)
+    np.add.at(evidence, labels[above], _EVIDENCE[chances[above]])
     inside = labels == evidence.argmax()
 
     areas = inside.sum(axis=(1, 2))
     means = chances.sum(axis=(1, 2), where=inside, dtype=np.int64) / np.maximum(areas, 1)
-    return _Region(slices[areas > 0], inside.any(axis=0), float(means.max()) / 255)
+    core = inside & (chances > chances[inside].max() // 2)
+    return _Region(slices[areas > 0], core.any(axis=0), float(means.max()) / 255)
 
 
 def _bounds(occupied: Mask, frame: slice) -> tuple[int, int]:

@@ -8,14 +8,14 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from math import sqrt
+from math import inf, sqrt
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from cpu_fallback.convolution import convolve
 from gpucad.arrays import Array, Pixels
 from gpucad.errors import InputError
 from gpucad.segmentation.detection.view import SIDE
@@ -32,7 +32,7 @@ _SPREAD_FLOOR = 8
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A 3×3 convolution with zero padding. ``weights`` is (outputs, inputs, 9)."""
+    """A 3×3 convolution with zero padding. ``weights`` is (outputs, inputs, 3, 3)."""
 
     weights: Planes
     bias: Planes
@@ -40,8 +40,8 @@ class Layer:
     rectified: bool
 
     def __call__(self, planes: Planes) -> Planes:
-        result = _convolve(planes, self.weights, self.bias, self.stride)
-        return np.maximum(result, 0, out=result) if self.rectified else result
+        result = convolve(planes, self.weights, self.bias, 0 if self.rectified else -inf)
+        return np.ascontiguousarray(result[..., :: self.stride, :: self.stride])
 
 
 Network: TypeAlias = tuple[Layer, ...]
@@ -55,8 +55,8 @@ def load_network(path: Path = SHIPPED) -> Network:
         raise InputError(f"{path} has detector format {stored['format']}, not {FORMAT}")
     layers = []
     for layer in stored["layers"]:
-        scale = np.array(layer["scale"], np.float32)[:, None, None]
-        weights = scale * np.array(layer["weights"], np.float32).reshape(len(scale), -1, 9)
+        scale = np.array(layer["scale"], np.float32)[:, None, None, None]
+        weights = scale * np.array(layer["weights"], np.float32).reshape(len(scale), -1, 3, 3)
         bias = np.array(layer["bias"], np.float32)
         layers.append(Layer(weights, bias, layer["stride"], layer["rectified"]))
     return tuple(layers)
@@ -68,8 +68,7 @@ def lesion_chance(image: Pixels, network: Network) -> Pixels:
     The log-odds are averaged with those of the mirror image, as left and right mean nothing.
     """
     planes = input_planes(image)
-    direct = u_net(planes, network, _repeat)
-    mirrored = u_net(planes[:, :, ::-1].copy(), network, _repeat)
+    direct, mirrored = u_net(np.stack([planes, planes[..., ::-1]]), network, _repeat)
     odds = (_interleave(direct) + _interleave(mirrored)[:, ::-1]) / 2
     return np.rint(255 * _logistic(_stretch(_stretch(odds).T).T)).astype(np.uint8)
 
@@ -109,7 +108,7 @@ def u_net(
 
 
 def _repeat(planes: Planes) -> Planes:
-    return planes.repeat(2, axis=2).repeat(2, axis=1)
+    return planes.repeat(2, axis=-1).repeat(2, axis=-2)
 
 
 def _interleave(quarters: Planes) -> Planes:
@@ -130,43 +129,3 @@ def _logistic(odds: Planes) -> Planes:
     for _ in range(10):
         power *= power
     return 1 / (1 + power)
-
-
-@njit(cache=True, nogil=True)
-def _convolve(planes: Planes, weights: Planes, bias: Planes, stride: int) -> Planes:
-    """Gather each input's nine shifted copies, so that the sums vectorise over a whole plane."""
-    inputs, rows, _ = planes.shape
-    outputs, side = len(bias), rows // stride
-    result = np.empty((outputs, side * side), np.float32)
-    for o in range(outputs):
-        for p in range(side * side):
-            result[o, p] = bias[o]
-    taps = np.zeros((9, side * side), np.float32)
-    for c in range(inputs):
-        for k in range(9):
-            dy, dx = k // 3 - 1, k % 3 - 1
-            # Taps that fall outside are the same for every input, and so stay zero.
-            left, right = max(-dx, 0), min(side, (rows - 1 - dx) // stride + 1)
-            for y in range(max(-dy, 0), min(side, (rows - 1 - dy) // stride + 1)):
-                for x in range(left, right):
-                    source = planes[c, np.uint64(y * stride + dy), np.uint64(x * stride + dx)]
-                    taps[k, np.uint64(y * side + x)] = source
-        for o in range(outputs):
-            w = weights[o, c]
-            w0, w1, w2, w3, w4, w5, w6, w7, w8 = (
-                w[0],
-                w[1],
-                w[2],
-                w[3],
-                w[4],
-                w[5],
-                w[6],
-                w[7],
-                w[8],
-            )
-            for p in range(side * side):
-                above = w0 * taps[0, p] + w1 * taps[1, p] + w2 * taps[2, p]
-                level = w3 * taps[3, p] + w4 * taps[4, p] + w5 * taps[5, p]
-                below = w6 * taps[6, p] + w7 * taps[7, p] + w8 * taps[8, p]
-                result[o, p] += above + level + below
-    return result.reshape(outputs, side, side)
