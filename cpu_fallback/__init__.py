@@ -1,5 +1,7 @@
 """gpucad's backend for machines without a GPU: NumPy arrays, and loops compiled by Numba."""
 
+from typing import Final
+
 import numpy as xp
 
 from cpu_fallback.autocovariance import autocovariance_sums
@@ -21,4 +23,4 @@ from cpu_fallback.memory import (
 from cpu_fallback.resampling import paint, resample
 from cpu_fallback.texture import texture_sums
 
-NAME = "cpu"
+NAME: Final = "cpu"

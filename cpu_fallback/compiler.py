@@ -11,4 +11,5 @@ Buffer: TypeAlias = NDArray[Any]
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 # For loops that allocate nothing and run once a row: their arrays need no reference counting.
-row_loop = njit(nogil=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
+_INNER: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True}
+row_loop = njit(nogil=True, error_model="numpy", **_INNER)

@@ -13,12 +13,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
 Lanes: TypeAlias = Any
+
+# Callers of an intrinsic omit its first parameter, which Numba's annotations do not say.
+intrinsic: Any = extending.intrinsic
 
 # The element type of an array of vectors.
 CELL = np.dtype([("lanes", np.uint32, LANES)])
@@ -76,7 +79,8 @@ _define(operator.invert, ir.IRBuilder.not_, 1)
 _define(abs, lambda b, v: b.select(b.icmp_signed("<", v, v.type(0)), b.neg(v), v), 1)
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, to: Any) -> Any:
+def _pointer(context: Any, builder: Any, kind: Any, place: Any, to: Any) -> Any:
+    array, at = place
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [at], inbounds=True), to.as_pointer())
 
@@ -86,7 +90,7 @@ def load(_typing: Any, array: Any, at: Any) -> Any:
     """Read 32 bytes from ``array[at]`` on."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *values, _vector_of(32)), align=1)
+        return builder.load(_pointer(context, builder, array, values, _vector_of(32)), align=1)
 
     return _WORDS(array, types.intp), emit
 
@@ -96,7 +100,7 @@ def store(_typing: Any, array: Any, at: Any, vector: Any) -> Any:
     """Write 32 bytes from ``array[at]`` on."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, array, *values[:2], _vector_of(32))
+        pointer = _pointer(context, builder, array, values[:2], _vector_of(32))
         builder.store(values[2], pointer, align=1)
 
     return types.void(array, types.intp, vector), emit
@@ -110,7 +114,7 @@ def gather(_typing: Any, array: Any, starts: Any, at: Any) -> Any:
         vector, word = _vector_of(32)(None), ir.IntType(32)
         for lane in range(LANES):
             index = builder.add(builder.extract_value(values[1], lane), values[2])
-            pointer = _pointer(context, builder, array, values[0], index, word)
+            pointer = _pointer(context, builder, array, (values[0], index), word)
             vector = builder.insert_element(vector, builder.load(pointer, align=1), word(lane))
         return vector
 

@@ -33,8 +33,8 @@ class Backend(Protocol):
     """
 
     @property
-    def NAME(self) -> str:
-        """``cpu`` or ``cuda``."""
+    def NAME(self) -> Literal["cpu", "cuda"]:
+        """What selects this backend."""
 
     @property
     def xp(self) -> ModuleType:

@@ -27,7 +27,7 @@ def decode(stored: Stored) -> Scan:
     hidden = scanned = 0
     if block.shape == stored.shape and stored.palette is None:
         next(blocks, None)  # a reader checks the end of its file after its last block
-        pixels = np.require(apply_mapping(block, mapping), requirements="CW")
+        pixels = np.require(apply_mapping(block, mapping), requirements=["C", "W"])
     else:
         pixels = np.empty(stored.shape, np.uint8)
         for index, frame in enumerate(chain(block, chain.from_iterable(blocks))):
@@ -35,13 +35,13 @@ def decode(stored: Stored) -> Scan:
                 window, covered = overlay
                 if stored.region is not None:
                     covered &= stored.region[window]
-                if count := np.count_nonzero(covered):
+                if count := int(np.count_nonzero(covered)):
                     hidden += count
                     overlays.append((index, window, np.packbits(covered, axis=1)))
     if overlays:
         # Black is the screen around the scan. Colour is never black.
         region = stored.region
-        scanned = sum(np.count_nonzero(p if region is None else p * region) for p in pixels)
+        scanned = sum(int(np.count_nonzero(p if region is None else p * region)) for p in pixels)
     return Scan(
         pixels,
         stored.spacing,
@@ -62,7 +62,8 @@ def _convert(frame: Array, grey: Pixels, stored: Stored, mapping: GreyMapping) -
         if (colours == colours[:, :1]).all():
             colours[:, 0].take(frame, mode="clip", out=grey)
             return None
-        frame = np.moveaxis(colours.T.take(frame, axis=1, mode="clip"), 0, -1)
+        planes: Array = colours.T.take(frame, axis=1, mode="clip")
+        frame = np.moveaxis(planes, 0, -1)
     if frame.ndim == 2 or frame.shape[2] < 3:
         grey[:] = apply_mapping(frame if frame.ndim == 2 else frame[..., 0], mapping)
         return None

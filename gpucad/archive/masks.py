@@ -116,7 +116,7 @@ def _mostly_thin(codes: Array, levels: Array) -> bool:
         np.bincount(np.searchsorted(levels, found), minlength=len(levels))
         for found in (core[inner], marked)
     )
-    return 2 * np.count_nonzero(4 * inside < area) >= len(levels)
+    return 2 * int(np.count_nonzero(4 * inside < area)) >= len(levels)
 
 
 def _cut_at_half_height(values: Array) -> Drawing:

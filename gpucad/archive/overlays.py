@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucad.arrays import Array, Mask, Pixels
+from gpucad.spans import span
 
 # Cb or Cr this far from zero, and from the tint, is an overlay. JPEG's noise stays below it.
 _COLOURED = 20
@@ -39,7 +40,7 @@ def overlay_of_rgb(red: Pixels, blue: Pixels, grey: Pixels) -> Overlay | None:
     covered = _is_coloured(chroma)
     if not covered.any():
         return None
-    window = _span(covered.any(axis=1)), _span(covered.any(axis=0))
+    window = span(covered.any(axis=1)), span(covered.any(axis=0))
     grid = _grid(grey)
     return _untinted(window, chroma[:, *window], grey, _tint(grey[grid], chroma[:, *grid]))
 
@@ -54,7 +55,7 @@ def overlay_of_ycbcr(frame: Pixels, grey: Pixels) -> Overlay | None:
     has_colour = _is_coloured(_chroma(extremes)).any(axis=0)
     if not has_colour.any():
         return None
-    window, grid = (slice(None), _span(has_colour)), _grid(grey)
+    window, grid = (slice(None), span(has_colour)), _grid(grey)
     return _untinted(window, _chroma(frame[window]), grey, _tint(grey[grid], _chroma(frame[grid])))
 
 
@@ -102,11 +103,6 @@ def _chroma(ycbcr: Pixels) -> Array:
 
 def _is_coloured(chroma: Array, limit: int = _COLOURED) -> Mask:
     return np.maximum(*np.abs(chroma)) >= limit
-
-
-def _span(marked: Mask) -> slice:
-    places = np.flatnonzero(marked)
-    return slice(places[0], places[-1] + 1)
 
 
 def _grid(grey: Pixels) -> tuple[slice, slice]:

@@ -26,7 +26,7 @@ def place(labels: Array, mask: Stored, scan: Stored) -> Array:
         frame = _viewers_frame(scan, mask.affine)
     placed = None
     if frame is not None and mask.affine is not None:
-        placed = _by_geometry(labels, np.linalg.solve(frame, mask.affine), scan.shape)
+        placed = _by_geometry(labels, np.linalg.solve(frame, mask.affine).astype(float), scan.shape)
     if placed is None:
         detail = f"the mask is {_describe(mask)}; the image is {_describe(scan)}"
         raise CaseError("mask does not match its image", detail)

@@ -49,6 +49,18 @@ def demo(**arguments: Any) -> int:
     return _run("demo", "demo", arguments, lambda scores: print(describe_demo(scores)))
 
 
+def bench(as_json: bool = False, **arguments: Any) -> int:
+    """Run ``gpucad bench``."""
+    import json
+    from dataclasses import asdict
+
+    from gpucad.commands.bench import benchmark
+
+    result = benchmark(**arguments)
+    print(json.dumps(asdict(result), indent=2) if as_json else result)
+    return DONE
+
+
 def info(**arguments: Any) -> int:
     """Run ``gpucad info``."""
     from gpucad.commands.info import info

@@ -88,6 +88,19 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _measuring(score)
 
+    bench = command(handlers.bench, "time each stage beside its peers, or predict an archive's run")
+    add = bench.add_argument
+    add("input", nargs="?", metavar="ARCHIVE", help=f"{_ARCHIVE}, to sample")
+    add("--json", dest="as_json", action="store_true", help="print JSON in place of the table")
+    add("--plot", metavar="FILE", help="draw the ratios to the peers, as .png, .svg or .pdf")
+    _backend(bench)
+    _quiet(bench)
+    add = bench.add_argument_group("the run to predict").add_argument
+    add("--recipe", choices=get_args(Recipe), help="the features (default: ovarian)")
+    add("--region", choices=get_args(Region), help="(default: by what the cases have)")
+    add("--axis", type=int, choices=range(3), help="slice volumes along z (default), y or x")
+    add("--workers", type=int, metavar="N", help="cores or GPUs of this machine (default: all)")
+
     info = command(handlers.info, "describe a model, or this installation")
     info.add_argument("model", nargs="?", metavar="MODEL", help=_MODEL)
     return parser

@@ -1,5 +1,7 @@
 """The CuPy backend: .cu files and thin launchers."""
 
+from typing import Final
+
 import cupy as xp
 
 from gpucad.cuda.autocovariance import autocovariance_sums
@@ -16,4 +18,4 @@ from gpucad.cuda.memory import (
 from gpucad.cuda.segmentation import convolve, diffuse, evolve, label, paint, resample, sticks
 from gpucad.cuda.texture import laws_maps, lbp_codes, texture_sums
 
-NAME = "cuda"
+NAME: Final = "cuda"

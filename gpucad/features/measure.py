@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucad.archive.cases import LoadedCase
 from gpucad.archive.scans import Scan
-from gpucad.arrays import Floats, Integers
+from gpucad.arrays import Array, Floats, Integers
 from gpucad.backend import Backend, texture_totals
 from gpucad.errors import CaseError
 from gpucad.features.autocovariance import autocovariance_features
@@ -108,7 +108,8 @@ def _join(
         values = np.hstack([values, _outline_features(scan, extent, slices, recipe, backend)])
     voxel = prod(scan.spacing)
     has_volume = region != "field" and isfinite(voxel) and not scan.is_cine and len(scan.pixels) > 1
-    volume = voxel * int(np.count_nonzero(extent.mask)) if has_volume else nan
+    mask: Array = extent.mask
+    volume = voxel * int(np.count_nonzero(mask)) if has_volume else nan
     counted = np.concatenate([part.pixels for part in parts])
     return Samples(slices, counted, values, volume, extent.confidence)
 

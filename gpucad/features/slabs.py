@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from gpucad.archive.arrays import is_on_device
 from gpucad.arrays import Array
+from gpucad.spans import span
 
 # How far from a pixel its texture is read: 3 for the Laws window, and 1 for the masks.
 REACH = 4
@@ -62,13 +61,6 @@ def gather(slabs: Iterable[Slab], most_voxels: int) -> Iterator[list[Slab]]:
 
 
 def _bounds(region: Array) -> tuple[slice, ...]:
-    depth = _span(region.any(axis=(1, 2)), 0)
+    depth = span(region.any(axis=(1, 2)))
     footprint = region[depth].any(axis=0)
-    return depth, _span(footprint.any(axis=1), REACH), _span(footprint.any(axis=0), REACH)
-
-
-def _span(occupied: Array, margin: int) -> slice:
-    at = np.flatnonzero(occupied)
-    if not at.size:
-        return slice(0, 0)
-    return slice(max(int(at[0]) - margin, 0), min(int(at[-1]) + 1 + margin, len(occupied)))
+    return depth, span(footprint.any(axis=1), REACH), span(footprint.any(axis=0), REACH)

@@ -7,6 +7,7 @@ from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 from gpucad.segmentation.windows import Window
+from gpucad.spans import span
 
 SMALLEST_SIDE = 4
 FEW_SLICES = 8
@@ -59,10 +60,9 @@ def _lesion_slices(column: Array) -> slice:
 
 
 def _bounds(occupied: Array, looseness: float) -> tuple[int, int]:
-    positions = np.flatnonzero(occupied)
-    start, stop = int(positions[0]), int(positions[-1]) + 1
-    slack = round(looseness * (stop - start))
-    return max(start - slack, 0), min(stop + slack, len(occupied))
+    tight = span(occupied)
+    loose = span(occupied, round(looseness * (tight.stop - tight.start)))
+    return loose.start, loose.stop
 
 
 def _within(axis: str, start: int, stop: int, size: int, smallest: int) -> slice:

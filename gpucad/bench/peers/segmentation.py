@@ -48,3 +48,29 @@ def simpleitk_contour(crop: Pixels, start: Mask) -> Mask:
         numberOfIterations=100,
     )
     return sitk.GetArrayFromImage(phi) < 0
+
+
+def simpleitk_level_set(phi: Array, speed: Array, steps: int, curvature: float) -> Mask:
+    """Move a front outwards where the speed is positive, by the sparse-field method."""
+    import SimpleITK as sitk
+
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    moved = sitk.ThresholdSegmentationLevelSet(
+        sitk.GetImageFromArray(phi),
+        sitk.GetImageFromArray(speed),
+        lowerThreshold=0,
+        upperThreshold=2,
+        curvatureScaling=curvature,
+        numberOfIterations=steps,
+    )
+    return sitk.GetArrayFromImage(moved) < 0
+
+
+def opencv_sticks(image: Pixels, offsets: Array) -> Pixels:
+    """Return the brightest of several line filters, each given as (row, col) offsets."""
+    import cv2
+
+    count, length = offsets.shape[:2]
+    filters = np.zeros((count, length, length), np.float32)
+    filters[np.arange(count)[:, None], *np.moveaxis(offsets + length // 2, 2, 0)] = 1 / length
+    return np.max([cv2.filter2D(image, -1, f, borderType=cv2.BORDER_REPLICATE) for f in filters], 0)

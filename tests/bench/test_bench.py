@@ -1,0 +1,69 @@
+import json
+from dataclasses import replace
+
+import pytest
+from PIL import Image
+
+import gpucad
+from gpucad.bench import forecast, stages, summary
+from gpucad.bench.workloads import SIZES, Peer
+from gpucad.cli import main
+from gpucad.commands import bench
+from gpucad.phantoms import speckle
+
+SMALL = SIZES[0]
+
+
+def timing(stage, backend, rate, transfer=0.0):
+    return stages.Timing(stage, "large", backend, "voxel", rate, None, None, None, 0, transfer, 1)
+
+
+def test_every_stage_agrees_with_its_peers(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(bench, "SIZES", [SMALL])
+    assert main(["bench", "--backend", "cpu", "--json", "--plot", str(tmp_path / "p.png")]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [row["stage"] for row in result["timings"]] == list(stages.stages(tmp_path))
+    for row in result["timings"]:
+        assert row["ratio"] == pytest.approx(row["rate"] / row["peer_rate"])
+    with Image.open(tmp_path / "p.png") as picture:
+        assert picture.format == "PNG"
+
+
+def test_a_result_that_differs_from_a_peer_s_is_never_timed(cpu, tmp_path):
+    workload = stages.stages(tmp_path)["autocovariance"](SMALL)
+    right = workload.peers[0].run
+    wrong = Peer("an impostor", (), lambda *inputs: [v + 1e-6 for v in right(*inputs)])
+    with pytest.raises(gpucad.BackendError, match="differs from an impostor's"):
+        list(stages.time_stage("autocovariance", SMALL, replace(workload, peers=[wrong]), [cpu]))
+
+
+def test_a_gpu_result_that_differs_from_the_cpu_s_is_never_timed(cuda, tmp_path):
+    workload = stages.stages(tmp_path)["sticks"](SMALL)
+    skewed = replace(workload, run=lambda backend, grids: grids // (1 + (backend is cuda)))
+    with pytest.raises(gpucad.BackendError, match="differs from the CPU's"):
+        list(stages.time_stage("sticks", SMALL, skewed, [cuda]))
+
+
+def test_the_bottleneck_is_the_slowest_step():
+    timings = [timing("read", "cpu", 3e8), timing("texture", "cpu", 1e8)]
+    verdicts = summary.bottlenecks([*timings, timing("texture", "cuda", 6e10, transfer=4)])
+    assert verdicts == {
+        "cpu": "texture: it takes 75% of a core's time",
+        "cuda": "reading: keeping this GPU busy takes 50 decoding cores",
+    }
+
+
+def test_a_forecast_scales_its_sample_to_the_archive(tmp_path, monkeypatch):
+    for number in range(100):
+        Image.fromarray(speckle((1, 24, 24))[0]).save(tmp_path / f"{number}.png")
+    clock = iter(range(10**6))
+    monkeypatch.setattr(forecast, "perf_counter", lambda: next(clock) / 10)
+    predicted = gpucad.benchmark(tmp_path, backend="cpu", workers=4, quiet=True)
+    assert (predicted.cases, predicted.sampled) == (100, forecast.DRAWS)
+    assert predicted.seconds == pytest.approx(100 * (0.1 + 0.1) / 4)
+
+
+def test_an_unreadable_archive_has_no_forecast(tmp_path):
+    (tmp_path / "a.png").write_text("not an image")
+    with pytest.raises(gpucad.InputError, match="none of the sampled cases can be read"):
+        gpucad.benchmark(tmp_path, quiet=True)
