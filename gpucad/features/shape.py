@@ -11,6 +11,7 @@ import numpy as np
 from cpu_fallback.compiler import kernel
 from gpucad.arrays import Floats, Integers, Mask, Pixels
 from gpucad.errors import CaseError
+from gpucad.spans import span
 
 
 def shape_features(mask: Mask) -> Floats:
@@ -58,12 +59,10 @@ def solidity(mask: Mask) -> float:
 
 def bounds(mask: Mask) -> tuple[slice, slice]:
     """Return the rows and columns of the tightest box around a slice's region."""
-    rows = np.flatnonzero(mask.any(axis=1))
-    if not rows.size:
+    rows = span(mask.any(axis=1))
+    if rows.start == rows.stop:
         raise CaseError("empty mask")
-    down = slice(int(rows[0]), int(rows[-1]) + 1)
-    cols = np.flatnonzero(mask[down].any(axis=0))
-    return down, slice(int(cols[0]), int(cols[-1]) + 1)
+    return rows, span(mask[rows].any(axis=0))
 
 
 def _cropped(mask: Mask) -> Pixels:
