@@ -55,11 +55,9 @@ def test_a_mirror_image_gives_mirrored_chances():
 
 
 def test_every_machine_gives_the_same_bits():
-    # New weights change this digest, and with it every stored result of region auto.
-    assert (
-        hashlib.sha256(lesion_chance(pattern(), load_network()).tobytes()).hexdigest()[:12]
-        == "036cd1a0ea7a"
-    )
+    # New weights change this digest and every result of region auto: raise DEFINITIONS_VERSION.
+    chances = lesion_chance(pattern(), load_network())
+    assert hashlib.sha256(chances.tobytes()).hexdigest()[:12] == "036cd1a0ea7a"
 
 
 def test_weights_of_another_format_are_refused(tmp_path):

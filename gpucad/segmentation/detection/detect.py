@@ -15,6 +15,7 @@ from gpucad.arrays import Integers, Mask, Pixels
 from gpucad.errors import CaseError, NoLesionError
 from gpucad.segmentation.detection.network import Network, lesion_chance, load_network
 from gpucad.segmentation.detection.view import SIDE, scanned_frame, searchable, working_image
+from gpucad.spans import span
 
 if TYPE_CHECKING:
     from gpucad.backend import Backend
@@ -78,7 +79,7 @@ def best_candidate(
     is_cine: bool = False,
     network: Network | None = None,
 ) -> Detection | None:
-    """Return the most lesion-like region however unlikely it is, or None if there is none at all.
+    """Return the most lesion-like region however unlikely it is, or None if it is too small.
 
     Parameters
     ----------
@@ -93,16 +94,15 @@ def best_candidate(
     frame = scanned_frame(brightest if tissue is None else brightest * tissue.any(axis=0))
     if frame is None or min(brightest[frame].shape) < MIN_SIDE:
         return None
-    scanned = np.flatnonzero(pixels.max(axis=(1, 2)))
-    depth = slice(int(scanned[0]), int(scanned[-1]) + 1)
+    depth = span(pixels.max(axis=(1, 2)))
 
     region = _search(
         pixels[:, *frame], None if tissue is None else tissue[:, *frame], depth, network
     )
     if region is None or region.footprint.mean() * brightest[frame].size < MIN_AREA:
         return None
-    y0, y1 = _bounds(region.footprint.any(axis=1), frame[0])
-    x0, x1 = _bounds(region.footprint.any(axis=0), frame[1])
+    y0, y1 = _in_scan(span(region.footprint.any(axis=1)), frame[0])
+    x0, x1 = _in_scan(span(region.footprint.any(axis=0)), frame[1])
     if len(pixels) == 1:
         return Detection(Box(x0, y0, x1, y1), region.confidence)
     z0, z1 = int(region.slices[0]), int(region.slices[-1]) + 1
@@ -162,12 +162,11 @@ def _strongest_region(chances: Pixels, slices: Integers) -> _Region | None:
     return _Region(slices[areas > 0], core.any(axis=0), float(means.max()) / 255)
 
 
-def _bounds(occupied: Mask, frame: slice) -> tuple[int, int]:
-    """Turn the working rows or columns that a region occupies into the scan's, loosened."""
-    first, last = np.flatnonzero(occupied)[[0, -1]].tolist()
+def _in_scan(working: slice, frame: slice) -> tuple[int, int]:
+    """Turn a range of working rows or columns into the scan's, loosened."""
     length = frame.stop - frame.start
-    start = frame.start + (first * length + SIDE // 2) // SIDE
-    stop = frame.start + ((last + 1) * length + SIDE // 2) // SIDE
+    start = frame.start + (working.start * length + SIDE // 2) // SIDE
+    stop = frame.start + (working.stop * length + SIDE // 2) // SIDE
     return _loosened(start, stop, frame)
 
 

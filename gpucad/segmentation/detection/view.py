@@ -32,7 +32,7 @@ def working_image(image: Pixels, tissue: Mask | None = None) -> Pixels:
     and text. What is not tissue takes the tissue's mean, so that it looks like no lesion.
     """
     if tissue is not None:
-        mean = int(image.sum(where=tissue, dtype=np.int64)) // max(np.count_nonzero(tissue), 1)
+        mean = int(image.sum(where=tissue, dtype=np.int64)) // max(int(tissue.sum()), 1)
         image = np.where(tissue, image, np.uint8(mean))
     fine = _cell_means(image.copy(), 2 * SIDE)
     darker = np.minimum(fine[::2], fine[1::2])
