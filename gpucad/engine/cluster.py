@@ -82,10 +82,15 @@ def existing_cluster(scheduler: str | Client) -> Iterator[Client]:
     if not isinstance(scheduler, str):
         yield scheduler
         return
+
+    class Connection(Client):
+        def __del__(self) -> None:
+            """Dask's would hold up the exit for long after a failed or interrupted connect."""
+
     with _quiet_dask():
         try:
             with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-                client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+                client = Connection(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             cause = error.__cause__ or error
             raise ClusterLostError(f"cannot reach a scheduler at {scheduler}: {cause}") from error

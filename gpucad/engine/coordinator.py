@@ -2,18 +2,19 @@
 
 import os
 from collections import deque
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, starmap
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from gpucad.archive.cases import Case
 from gpucad.backend import resolve_backend
 from gpucad.engine.jobs import CASE_WORK, Job, resized, task_of
 from gpucad.engine.journal import Journal
-from gpucad.engine.outcomes import Outcome, Record, suspect
+from gpucad.engine.outcomes import Outcome, suspect
 from gpucad.engine.progress import progress, say
 from gpucad.engine.recovery import BrokenBackendError
 from gpucad.engine.settings import Execution
@@ -22,8 +23,10 @@ from gpucad.errors import CaseError
 
 # About what one core, or one GPU, does in the time that its cluster takes to start.
 SMALL_JOB_WORK = {"cpu": 1 << 27, "cuda": 1 << 31}
-LOCAL_CLUSTER_STARTS = 3
+LOCAL_RESTARTS = 2
 PROBES = 16
+
+Record: TypeAlias = Callable[[Sequence[Outcome]], None]
 
 
 def fill_journal(
@@ -77,18 +80,23 @@ def _run_on_workers(
     from gpucad.engine.cluster import ClusterLostError, existing_cluster, local_cluster
     from gpucad.engine.dispatch import dispatch
 
+    def run_on(cluster: AbstractContextManager[Any], job: Job) -> None:
+        tasks = starmap(task_of, left.items())
+        with cluster as client, closing(dispatch(client, job, tasks)) as batches:
+            for outcomes in batches:
+                record(outcomes)
+
     if execution.scheduler is not None:
-        job = replace(job, probes=_probes(list(left.values()), job))
-        with existing_cluster(execution.scheduler) as client:
-            dispatch(client, job, starmap(task_of, left.items()), record)
+        probes = _probes(list(left.values()), job)
+        run_on(existing_cluster(execution.scheduler), replace(job, probes=probes))
         return
-    for starts_left in reversed(range(LOCAL_CLUSTER_STARTS)):
-        with (
-            suppress(*[ClusterLostError] if starts_left else []),
-            local_cluster(job, execution.workers, most=len(left)) as client,
-        ):
-            dispatch(client, job, starmap(task_of, left.items()), record)
+    for restarts in range(LOCAL_RESTARTS + 1):
+        try:
+            run_on(local_cluster(job, execution.workers, most=len(left)), job)
             return
+        except ClusterLostError:
+            if restarts == LOCAL_RESTARTS:
+                raise
 
 
 def _probes(cases: Sequence[Case], job: Job) -> tuple[Path, ...]:

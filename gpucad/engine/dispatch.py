@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 from gpucad.engine.backlog import Backlog, Batch
 from gpucad.engine.cluster import ClusterLostError
 from gpucad.engine.jobs import Job, Task
-from gpucad.engine.outcomes import Outcome, Record, suspect
+from gpucad.engine.outcomes import Outcome, suspect
 from gpucad.engine.roster import WORKER_WAIT_SECONDS, enrol, worker_threads
-from gpucad.engine.worker import run_pickled_batch
+from gpucad.engine.worker import Reply, run_pickled_batch
 from gpucad.errors import CaseError, GpucadError
 
 if TYPE_CHECKING:
@@ -25,10 +25,12 @@ if TYPE_CHECKING:
 ROLL_CALL_SECONDS = 1.0
 
 
-def dispatch(client: Client, job: Job, tasks: Iterable[Task], record: Record) -> None:
-    """Run cases on a cluster, and pass each outcome to ``record`` exactly once."""
-    flying: dict[Future, tuple[Batch, float]] = {}
-    landed: SimpleQueue[Future] = SimpleQueue()
+def dispatch(
+    client: Client, job: Job, tasks: Iterable[Task]
+) -> Generator[list[Outcome], None, None]:
+    """Run tasks on a cluster, and yield outcomes as they come: one for each task."""
+    flying: dict[Future[Reply], tuple[Batch, float]] = {}
+    landed: SimpleQueue[Future[Reply]] = SimpleQueue()
     try:
         backlog = Backlog(job, tasks, enrol(client, job))
         threads, next_roll_call = 0, 0.0
@@ -48,11 +50,12 @@ def dispatch(client: Client, job: Job, tasks: Iterable[Task], record: Record) ->
             except Empty:
                 continue
             batch, sent = flying.pop(future)
-            if result := _collect(future):
-                record(result[0])
-                backlog.put_back(pickle.loads(result[1]))
+            if reply := _collect(future):
+                outcomes, unstarted = reply
+                backlog.put_back(pickle.loads(unstarted))
+                yield outcomes
             elif fault := _blame(job, batch, time.monotonic() - sent):
-                record([suspect(batch.tasks[0].key, fault)])
+                yield [suspect(batch.tasks[0].key, fault)]
             else:
                 backlog.lose(batch)
     except GpucadError:
@@ -66,8 +69,8 @@ def dispatch(client: Client, job: Job, tasks: Iterable[Task], record: Record) ->
             future.release()
 
 
-def _collect(future: Future) -> tuple[list[Outcome], bytes] | None:
-    """What `run_pickled_batch` returned, or None if its worker died."""
+def _collect(future: Future[Reply]) -> Reply | None:
+    """A batch's reply, or None if its worker died."""
     from distributed import KilledWorker
 
     try:

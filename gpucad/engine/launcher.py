@@ -77,6 +77,7 @@ async def _serve(scratch: str, answer: TextIO) -> None:
     )
     cluster = await _cluster(job, workers, most)
     print(cluster.scheduler_address, file=answer, flush=True)
+    assert cluster.scheduler
     await cluster.scheduler.finished()
 
 

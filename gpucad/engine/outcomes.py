@@ -1,7 +1,7 @@
 """What a worker sends back for a case, in the form that the journal stores."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import nan
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -64,9 +64,6 @@ class Outcome(NamedTuple):
     lesions: str
     samples: bytes
     companions: str = ""
-
-
-Record: TypeAlias = Callable[[Sequence[Outcome]], None]
 
 
 def outcome_of(key: bytes, lesions: Sequence[Lesion], samples: bytes = b"") -> Outcome:

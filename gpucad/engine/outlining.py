@@ -48,7 +48,7 @@ def process(
 ) -> list[Outcome]:
     """Outline loaded cases together, write their masks, and return an outcome for each task."""
     cases = [case for loaded in loads if not isinstance(loaded, CaseError) for case, _ in loaded]
-    outline = partial(outline_cases, region=job.settings.region)
+    outline = partial(outline_cases, region="box" if job.settings.region == "box" else "auto")
     outlines = iter(apply_halving(outline, cases, backend()) if cases else ())
     return [
         outcome_of(

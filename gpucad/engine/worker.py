@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from functools import lru_cache, partial
 from importlib import import_module
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 from gpucad.backend import Backend, resolve_backend, select_backend
 from gpucad.engine.decoding import read_ahead
@@ -27,6 +27,8 @@ from gpucad.words import BackendName, Recipe, Region
 
 # The work measured in one call: enough to hide the call on a core, or to fill a GPU.
 GROUP_WORK = {"cpu": 1 << 21, "cuda": 1 << 27}
+
+Reply: TypeAlias = tuple[list[Outcome], bytes]
 
 _starting = threading.Lock()
 
@@ -55,7 +57,7 @@ def run_batch(job: Job, tasks: Sequence[Task], watched: bool = False) -> Iterato
             yield [o._replace(companions=s) for o, s in zip(outcomes, stamps, strict=True)]
 
 
-def run_pickled_batch(payload: bytes) -> tuple[list[Outcome], bytes]:
+def run_pickled_batch(payload: bytes) -> Reply:
     """Run a batch as a Dask task. It travels as bytes, which Dask need not search for futures.
 
     Files' lengths only hint at their voxels. So once the headers are read, the tasks beyond the

@@ -95,6 +95,14 @@ def test_backend_cuda_never_falls_back_on_a_cluster(make_cases, measure, address
         measure(make_cases("a"), scheduler=address, backend="cuda")
 
 
+def test_a_wrong_address_is_one_line(make_cases, tmp_path):
+    image = make_cases("a")[0].image
+    command = [*FEATURES, image, "-o", tmp_path / "features.csv", "--scheduler=tpc://127.0.0.1:1"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "cannot reach a scheduler at tpc://" in run.stderr.splitlines()[-1]
+
+
 def test_crashes_and_hangs_cost_their_own_cases_alone(make_cases, measure, monkeypatch):
     faulty = ["crashes", "crashes-once", "breaks-context-once", "kills-scheduler-once", "hangs"]
     cases = make_cases(*range(5), *faulty, *range(5, 10))

@@ -202,8 +202,9 @@ def test_the_cuda_path_decodes_on_threads_and_gives_the_same_table(make_cases, m
     assert_frame_equal(measure(cases, backend=cuda.NAME), measure(cases), check_exact=True)
 
 
+@pytest.mark.parametrize("workers", [1, 2])
 def test_a_full_disk_is_one_line_and_keeps_what_was_done(
-    make_cases, measure, journal, capsys, monkeypatch
+    make_cases, measure, journal, capsys, monkeypatch, workers
 ):
     cases = make_cases(*range(120))
     connect = sqlite3.connect
@@ -216,7 +217,7 @@ def test_a_full_disk_is_one_line_and_keeps_what_was_done(
     with monkeypatch.context() as patch:
         patch.setattr(sqlite3, "connect", cramped)
         with pytest.raises(GpucadError, match=r"disk is full.*resume"):
-            measure(cases, journal)
+            measure(cases, journal, workers=workers)
     with open_journal(journal) as opened:
         done = list(opened.states().values()).count("done")
     assert 0 < done < 120
