@@ -2,7 +2,7 @@
 
 Numba's own vectoriser neither keeps loads aligned nor finds the instruction that multiplies pairs
 of 16-bit numbers, and each costs a factor of two. These are LLVM's portable vectors, and compile
-for any processor. They support ``+ - * & | << >>`` with another vector or an integer, ``~`` and
+for any processor. They support ``+ - * & | ^ << >>`` with another vector or an integer, and
 ``abs``. Arithmetic wraps round, and ``>>`` shifts zeros in.
 """
 
@@ -38,7 +38,7 @@ def _vector_of(bits: int, count: int = 0) -> ir.VectorType:
 
 
 register_model(_Vector)(lambda manager, t: models.PrimitiveModel(manager, t, _vector_of(t.bits)))
-_WORDS, _WIDE = _Vector(32), _Vector(64)
+_BYTES, _WORDS, _WIDE = _Vector(8), _Vector(32), _Vector(64)
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: _Vector) -> Any:
@@ -70,12 +70,12 @@ for _name, _emit in {
     "mul": ir.IRBuilder.mul,
     "and": ir.IRBuilder.and_,
     "or": ir.IRBuilder.or_,
+    "xor": ir.IRBuilder.xor,
     "lshift": ir.IRBuilder.shl,
     "rshift": ir.IRBuilder.lshr,
 }.items():
     _define(getattr(operator, f"__{_name}__"), _emit)
     _define(getattr(operator, f"__i{_name}__"), _emit)
-_define(operator.invert, ir.IRBuilder.not_, 1)
 _define(abs, lambda b, v: b.select(b.icmp_signed("<", v, v.type(0)), b.neg(v), v), 1)
 
 
@@ -100,7 +100,7 @@ def store(_typing: Any, array: Any, at: Any, vector: Any) -> Any:
     """Write 32 bytes from ``array[at]`` on."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, array, values[:2], _vector_of(32))
+        pointer = _pointer(context, builder, array, values[:2], values[2].type)
         builder.store(values[2], pointer, align=1)
 
     return types.void(array, types.intp, vector), emit
@@ -128,9 +128,19 @@ def spread(_typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def greater(_typing: Any, a: Any, b: Any) -> Any:
-    """All ones where ``a > b`` as signed numbers, and zero elsewhere."""
-    return a(a, b), lambda _c, b, _s, values: b.sext(b.icmp_signed(">", *values), values[0].type)
+def as_bytes(_typing: Any, vector: Any) -> Any:
+    """The same bits, as 32 lanes of one byte."""
+    return _BYTES(vector), lambda _c, builder, _s, values: builder.bitcast(values[0], _vector_of(8))
+
+
+@intrinsic
+def at_least(_typing: Any, a: Any, b: Any) -> Any:
+    """All ones where ``a ≥ b`` as unsigned numbers, and zero elsewhere."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.sext(builder.icmp_unsigned(">=", *values), values[0].type)
+
+    return a(a, b), emit
 
 
 @intrinsic
@@ -144,16 +154,6 @@ def choose(_typing: Any, condition: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def count_bits(_typing: Any, vector: Any) -> Any:
-    """The set bits of each lane."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return _call(builder, "llvm.ctpop.v8i32", values[0].type, *values)
-
-    return vector(vector), emit
-
-
-@intrinsic
 def dot_halves(_typing: Any, a: Any, b: Any) -> Any:
     """Multiply the lanes' signed 16-bit halves, and add each lane's two products."""
 
@@ -162,6 +162,18 @@ def dot_halves(_typing: Any, a: Any, b: Any) -> Any:
         products = builder.mul(*(builder.sext(half, _vector_of(32, 16)) for half in halves))
         picks = (_vector_of(32)(list(range(first, 16, 2))) for first in (0, 1))
         return builder.add(*(builder.shuffle_vector(products, products, pick) for pick in picks))
+
+    return a(a, b), emit
+
+
+@intrinsic
+def high_halves(_typing: Any, a: Any, b: Any) -> Any:
+    """``a >> 16 | b & 0xFFFF0000``, as one shuffle."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        halves = (builder.bitcast(value, _vector_of(16)) for value in values)
+        pick = _vector_of(32, 16)([k + of_b for k in range(1, 16, 2) for of_b in (0, 16)])
+        return builder.bitcast(builder.shuffle_vector(*halves, pick), values[0].type)
 
     return a(a, b), emit
 

@@ -1,7 +1,10 @@
-"""Local binary patterns, a row of cells at a time.
+"""Local binary patterns, four cells at a time: one in each byte of a lane.
 
-Each pass along a row compares four points of the circle, a quarter turn apart.
+A point is at least as bright as the centre exactly when its value, rounded down, is. So once a point
+is interpolated, all that follows fits in bytes.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,100 +12,93 @@ from cpu_fallback.compiler import Buffer, kernel, row_loop
 from cpu_fallback.lanes import (
     CELL,
     Lanes,
+    as_bytes,
+    at_least,
     choose,
-    count_bits,
     dot_halves,
-    greater,
+    high_halves,
     load,
     spread,
     store,
 )
 
-WEIGHT_BITS = 15
+WEIGHT_ONE = 1 << 15
+
+
+class Neighbours(NamedTuple):
+    """Each cell's pixels together with those on their right.
+
+    Attributes
+    ----------
+    fours
+        Four pixels a lane.
+    pairs
+        Two pixels a lane, doubled, so that weighting them leaves the whole part in the third byte.
+    """
+
+    fours: Buffer
+    pairs: Buffer
 
 
 @kernel
-def paired(grey: Buffer) -> Buffer:
-    """Put each pixel and its right-hand neighbour in the two halves of a lane."""
-    pairs = np.empty(len(grey), CELL)
-    for at in range(len(grey) - 1):
-        store(pairs, at, load(grey, at) | load(grey, at + 1) << 16)
-    return pairs
+def neighbours(grey: Buffer) -> Neighbours:
+    fours, pairs = np.empty(len(grey), CELL), np.empty(len(grey), CELL)
+    four = pair = spread(0)
+    for at in range(len(grey) - 1, -1, -1):
+        pixel = load(grey, at)
+        four, pair = four << 8 | pixel, pair << 16 | pixel + pixel
+        store(fours, at, four)
+        store(pairs, at, pair)
+    return Neighbours(fours, pairs)
 
 
-@row_loop
-def row_codes(
-    grey: Buffer, pairs: Buffer, first: int, stride: int, ring: Buffer, codes: Buffer
-) -> None:
-    """Fill ``codes`` for the cells from ``first`` on."""
-    for col in range(len(codes)):
-        store(codes, col, spread(0))
+@kernel
+def taps(ring: Buffer, stride: int) -> Buffer:
+    """Return, by point: its offset in cells, two pairs of weights, and whether it is a pixel."""
+    table = np.empty((len(ring), 4), np.int32)
     for point in range(len(ring)):
-        if ring[point, 2] == 1 << WEIGHT_BITS:
-            _mark_darker_pixels(grey, first, stride, ring, point, codes)
-        else:
-            _mark_darker_points(grey, pairs, first, stride, ring, point, codes)
-
-    points = 4 * len(ring)
-    for col in range(len(codes)):
-        darker = load(codes, col)
-        # A circle has at most two transitions if at most one set bit follows a clear one.
-        rises = darker & ~(darker << 1 | darker >> points - 1)
-        brighter = spread(points) - count_bits(darker)
-        store(codes, col, choose(rises & rises - 1, spread(points + 1), brighter))
+        table[point, 0] = ring[point, 0] * stride + ring[point, 1]
+        table[point, 1] = ring[point, 2] | ring[point, 3] << 16
+        table[point, 2] = ring[point, 4] | ring[point, 5] << 16
+        table[point, 3] = ring[point, 2] == WEIGHT_ONE
+    return table
 
 
 @row_loop
-def _mark_darker_pixels(
-    grey: Buffer, first: int, stride: int, ring: Buffer, point: int, bits: Buffer
-) -> None:
-    """Set the bits of four points that fall on whole pixels."""
-    up, right = ring[point, 0], ring[point, 1]
-    a, b = right - up * stride, -up - right * stride
-    bit_a, bit_b, bit_c, bit_d = _turned_bits(point, len(ring))
-    for col in range(len(bits)):
-        at = first + col
-        centre = load(grey, at)
-        darker = greater(centre, load(grey, at + a)) & bit_a
-        darker |= greater(centre, load(grey, at + b)) & bit_b
-        darker |= greater(centre, load(grey, at - a)) & bit_c
-        darker |= greater(centre, load(grey, at - b)) & bit_d
-        store(bits, col, load(bits, col) | darker)
+def row_codes(grey: Neighbours, first: int, stride: int, circle: Buffer, codes: Buffer) -> None:
+    """Fill each of ``codes`` with the codes of the next four cells from ``first`` on."""
+    zero = as_bytes(spread(0))
+    for quad in range(len(codes)):
+        at = first + 4 * quad
+        centre = as_bytes(load(grey.fours, at))
+        # A set bit is a byte of all ones, which is −1.
+        previous = at_least(_point(grey, at, stride, circle, 0), centre)
+        ones, changes = zero - previous, zero
+        for point in range(1, len(circle)):
+            bit = at_least(_point(grey, at, stride, circle, point), centre)
+            ones, changes, previous = ones - bit, changes - (bit ^ previous), bit
+        # Changes round a circle are even in number, so the last one need not be counted.
+        store(codes, quad, choose(at_least(changes, zero + 3), zero + len(circle) + 1, ones))
 
 
 @row_loop
-def _mark_darker_points(
-    grey: Buffer, pairs: Buffer, first: int, stride: int, ring: Buffer, point: int, bits: Buffer
-) -> None:
-    """Set the bits of four points that lie between pixels: two pairs and two weights for each."""
-    up, right = ring[point, 0], ring[point, 1]
-    near, beside, above, far = ring[point, 2], ring[point, 3], ring[point, 4], ring[point, 5]
-    a, a_inner, a_outer = right - up * stride, _halves(near, beside), _halves(above, far)
-    b, b_inner, b_outer = -up - 1 - right * stride, _halves(above, near), _halves(far, beside)
-    c, c_inner, c_outer = -right - 1 + up * stride, _halves(beside, near), _halves(far, above)
-    d, d_inner, d_outer = up + right * stride, _halves(near, above), _halves(beside, far)
-    bit_a, bit_b, bit_c, bit_d = _turned_bits(point, len(ring))
-    for col in range(len(bits)):
-        at = first + col
-        centre = load(grey, at) << WEIGHT_BITS
-        darker = greater(centre, _between(pairs, at + a, -stride, a_inner, a_outer)) & bit_a
-        darker |= greater(centre, _between(pairs, at + b, -stride, b_inner, b_outer)) & bit_b
-        darker |= greater(centre, _between(pairs, at + c, stride, c_inner, c_outer)) & bit_c
-        darker |= greater(centre, _between(pairs, at + d, stride, d_inner, d_outer)) & bit_d
-        store(bits, col, load(bits, col) | darker)
+def code_of(codes: Buffer, col: int) -> Lanes:
+    """Pick one cell's codes out of a row's."""
+    return load(codes, col >> 2) >> 8 * (col & 3) & 0xFF
 
 
 @row_loop
-def _between(pairs: Buffer, at: int, outward: int, inner: Lanes, outer: Lanes) -> Lanes:
-    return dot_halves(load(pairs, at), inner) + dot_halves(load(pairs, at + outward), outer)
+def _point(grey: Neighbours, centre: int, stride: int, circle: Buffer, point: int) -> Lanes:
+    at = centre + circle[point, 0]
+    if circle[point, 3]:
+        return as_bytes(load(grey.fours, at))
+    weights = spread(circle[point, 1]), spread(circle[point, 2])
+    a, b = _weigh(grey.pairs, at, stride, weights), _weigh(grey.pairs, at + 1, stride, weights)
+    c, d = _weigh(grey.pairs, at + 2, stride, weights), _weigh(grey.pairs, at + 3, stride, weights)
+    return as_bytes(high_halves(a, c) | high_halves(b, d) << 8)
 
 
 @row_loop
-def _halves(left: int, right: int) -> Lanes:
-    return spread(left | right << 16)
-
-
-@row_loop
-def _turned_bits(point: int, quarter: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    bit = spread(1 << point)
-    return bit, bit << quarter, bit << 2 * quarter, bit << 3 * quarter
+def _weigh(pairs: Buffer, at: int, stride: int, weights: tuple[Lanes, Lanes]) -> Lanes:
+    upper, lower = load(pairs, at), load(pairs, at + stride)
+    return dot_halves(upper, weights[0]) + dot_halves(lower, weights[1])

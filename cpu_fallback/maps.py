@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 
 from cpu_fallback.compiler import Buffer, kernel
-from cpu_fallback.lanes import CELL
+from cpu_fallback.lanes import CELL, store
 from cpu_fallback.laws import MASKS, REACH, row_energies, slide_down, start_totals
-from cpu_fallback.lbp import paired, row_codes
+from cpu_fallback.lbp import code_of, neighbours, row_codes, taps
 from cpu_fallback.patches import TILE_COLS, TILE_ROWS, interleave, scatter_row, split
 
 # The arguments of split.
@@ -50,9 +50,12 @@ def _tile_codes(
 ) -> None:
     patches, places = split(*source), split(*target)
     grey, stride = interleave(padded, patches, reach), patches.cols + 2 * reach
-    pairs, cells = paired(grey), np.empty(patches.cols, CELL)
+    near, circle = neighbours(grey), taps(ring, stride)
+    quads, cells = np.empty((patches.cols + 3) // 4, CELL), np.empty(patches.cols, CELL)
     for row in range(patches.rows):
-        row_codes(grey, pairs, (row + reach) * stride + reach, stride, ring, cells)
+        row_codes(near, (row + reach) * stride + reach, stride, circle, quads)
+        for col in range(patches.cols):
+            store(cells, col, code_of(quads, col))
         scatter_row(cells, places, row, codes)
 
 

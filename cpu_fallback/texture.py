@@ -3,9 +3,9 @@
 import numpy as np
 
 from cpu_fallback.compiler import Buffer, kernel, row_loop
-from cpu_fallback.lanes import CELL, LANES, greater, load, spread, store
+from cpu_fallback.lanes import CELL, LANES, load, spread, store
 from cpu_fallback.laws import MASKS, REACH, add_squares, slide_down, start_totals
-from cpu_fallback.lbp import paired, row_codes
+from cpu_fallback.lbp import code_of, neighbours, row_codes, taps
 from cpu_fallback.patches import TILE_COLS, TILE_ROWS, Patches, clear_overlaps, interleave, split
 
 INNER, MIDDLE, OUTER = 10, 18, 26
@@ -47,14 +47,16 @@ def _add_tile(
     grey, counted = interleave(pixels, patches, REACH), interleave(region, patches, REACH)
     clear_overlaps(counted, patches, REACH)
     for at in range(len(counted)):
-        store(counted, at, greater(load(counted, at), spread(0)))
+        store(counted, at, spread(0) - load(counted, at))
 
-    pairs, codes = paired(grey), np.empty((3, width), CELL)
+    near = neighbours(grey)
+    circles = taps(rings[0], stride), taps(rings[1], stride), taps(rings[2], stride)
+    codes, entries = np.empty((3, (width + 3) // 4), CELL), np.empty(width, CELL)
     for row in range(patches.rows):
         first = (row + REACH) * stride + REACH
         for scale in range(3):
-            row_codes(grey, pairs, first, stride, rings[scale], codes[scale])
-        _count_codes(codes, counted[first:], joint)
+            row_codes(near, first, stride, circles[scale], codes[scale])
+        _count_codes(codes, counted[first:], entries, joint)
 
     totals = start_totals(grey, stride)
     for row in range(patches.rows):
@@ -86,10 +88,12 @@ def _trim(region: Buffer, first: int, cols: int, height: int, width: int) -> tup
 
 
 @row_loop
-def _count_codes(codes: Buffer, counted: Buffer, joint: Buffer) -> None:
-    entries, middle, outer = codes[0], codes[1], codes[2]
+def _count_codes(codes: Buffer, counted: Buffer, entries: Buffer, joint: Buffer) -> None:
+    both, middle, outer = codes[0], codes[1], codes[2]
+    for quad in range(len(both)):
+        store(both, quad, load(both, quad) * MIDDLE + load(middle, quad))  # each fits its byte
     for col in range(len(entries)):
-        entry = (load(entries, col) * MIDDLE + load(middle, col)) * OUTER + load(outer, col)
+        entry = code_of(both, col) * OUTER + code_of(outer, col)
         store(entries, col, entry + 1 & load(counted, col))
     for col in range(len(entries)):
         for lane in range(LANES):

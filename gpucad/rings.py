@@ -13,14 +13,13 @@ ONE = 1 << 15
 
 @cache
 def ring(points: int, radius: float) -> Integers:
-    """Return the first quarter of a circle; the backends turn it three times for the rest.
+    """Return a row for each point of a circle, anticlockwise from the right.
 
-    A row is a point: ``up, right, near, beside, above, far``. The point lies in the cell whose
-    nearest corner is ``up`` rows above and ``right`` columns right of the centre. The weights sum
-    to ``ONE``. They are that corner's, then those of the corners one further right, up, and both.
+    A point lies among 2 × 2 pixels. Its row holds the top left one's row and column, from the
+    centre, then the four pixels' weights in reading order, which sum to ``ONE``.
     """
-    angles = [2 * pi * p / points for p in range(points // 4)]
-    table = np.array([_point(radius * sin(a), radius * cos(a)) for a in angles], np.int64)
+    angles = [2 * pi * p / points for p in range(points)]
+    table = np.array([_point(-radius * sin(a), radius * cos(a)) for a in angles], np.int64)
     table.flags.writeable = False
     return table
 
@@ -38,7 +37,7 @@ def _point(y: float, x: float) -> tuple[int, ...]:
     if (2 * x).is_integer() or (2 * y).is_integer():
         fixed_x, fixed_y = 2 * round(x * ONE / 2), 2 * round(y * ONE / 2)
         fixed_xy = fixed_x * fixed_y // ONE
-    (up, rise), (right, run) = divmod(fixed_y, ONE), divmod(fixed_x, ONE)
-    far = fixed_xy - up * fixed_x - right * fixed_y + up * right * ONE
-    far = min(max(far, 0, rise + run - ONE), rise, run)  # no weight is rounded below zero
-    return up, right, ONE - rise - run + far, run - far, rise - far, far
+    (top, down), (left, across) = divmod(fixed_y, ONE), divmod(fixed_x, ONE)
+    both = fixed_xy - top * fixed_x - left * fixed_y + top * left * ONE
+    both = min(max(both, 0, down + across - ONE), down, across)  # no weight is rounded below zero
+    return top, left, ONE - down - across + both, across - both, down - both, both

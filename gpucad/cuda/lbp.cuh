@@ -31,32 +31,22 @@ struct Neighbours {
 template <int N>
 __device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbours (&window)[8],
                                            int first, u32 centre) {
-    constexpr int QUARTER = N / POINT_COLUMNS;
     u32 darker = 0;
 #pragma unroll
-    for (int index = 0; index < 4 * QUARTER; ++index) {
-        const int* point = ring + index % QUARTER * POINT_COLUMNS;
-        int down = -point[UP], right = point[RIGHT], outward_down = -1, outward_right = 1;
-        turn(down, right, index / QUARTER);
-        turn(outward_down, outward_right, index / QUARTER);
-
+    for (int at = 0; at < N; at += POINT_COLUMNS) {
+        const int left = ring[at + LEFT], *weights = ring + at + WEIGHTS;
+        const Neighbours& upper = window[(first + 3 + ring[at + TOP]) % 8];
+        const Neighbours& lower = window[(first + 4 + ring[at + TOP]) % 8];
         u32 difference;
-        if (point[NEAR] == WEIGHT_ONE) {
-            difference = window[(first + 3 + down) % 8].add_pixel(-centre, right);
+        if (weights[0] == WEIGHT_ONE) {
+            difference = upper.add_pixel(-centre, left);
         } else {
-            bool upright = index / QUARTER % 2 == 0;
-            u32 weights[2][2] = {{u32(point[NEAR]), u32(point[upright ? BESIDE : ABOVE])},
-                                 {u32(point[upright ? ABOVE : BESIDE]), u32(point[FAR])}};
-            bool leftward = outward_right < 0;
-            difference = -centre * WEIGHT_ONE;
-#pragma unroll
-            for (int step = 0; step < 2; ++step)
-                difference = window[(first + 3 + down + step * outward_down) % 8].add_pair(
-                    difference, right - leftward, weights[step][leftward], weights[step][!leftward]);
+            difference = upper.add_pair(-centre * WEIGHT_ONE, left, weights[0], weights[1]);
+            difference = lower.add_pair(difference, left, weights[2], weights[3]);
         }
         darker = __funnelshift_l(difference, darker, 1);  // appends the sign bit
     }
-    return uniform_code(darker, 4 * QUARTER);
+    return uniform_code(darker, N / POINT_COLUMNS);
 }
 
 // Count the codes of this thread's column, in the first `rows` rows of a tile. There are two

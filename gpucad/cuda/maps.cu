@@ -36,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 3)
 
 // One thread a pixel, for a ring of any size.
 extern "C" __global__ void lbp_codes(const u8* __restrict__ padded, const i64* __restrict__ ring,
-                                     int quarter, int reach, int rows, int cols, i64 count,
+                                     int points, int reach, int rows, int cols, i64 count,
                                      u8* codes) {
     i64 index = i64(blockIdx.x) * blockDim.x + threadIdx.x;
     if (index >= count) return;
@@ -45,15 +45,11 @@ extern "C" __global__ void lbp_codes(const u8* __restrict__ padded, const i64* _
     const u8* centre = padded + (line + (2 * slice + 1) * reach) * stride + index % cols + reach;
 
     u32 darker = 0;
-    for (int at = 0; at < 4 * quarter; ++at) {
-        const i64* point = ring + at % quarter * POINT_COLUMNS;
+    for (const i64* point = ring; point < ring + points * POINT_COLUMNS; point += POINT_COLUMNS) {
+        const u8* corner = centre + point[TOP] * stride + point[LEFT];
         int value = 0;
-        for (int corner = 0; corner < 4; ++corner) {
-            int down = -point[UP] - corner / 2, right = point[RIGHT] + corner % 2;
-            turn(down, right, at / quarter);
-            value += int(point[NEAR + corner]) * centre[down * stride + right];
-        }
+        for (int k = 0; k < 4; ++k) value += int(point[WEIGHTS + k]) * corner[k / 2 * stride + k % 2];
         darker = darker << 1 | (value < *centre * WEIGHT_ONE);
     }
-    codes[index] = uniform_code(darker, 4 * quarter);
+    codes[index] = uniform_code(darker, points);
 }

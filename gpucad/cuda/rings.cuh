@@ -2,18 +2,10 @@
 #pragma once
 #include "tiles.cuh"
 
-// The columns of a ring's table, which holds its first quarter.
-enum { UP, RIGHT, NEAR, BESIDE, ABOVE, FAR, POINT_COLUMNS };
+// The columns of a ring's table: where a point's 2×2 pixels begin, then their four weights.
+enum { TOP, LEFT, WEIGHTS, POINT_COLUMNS = WEIGHTS + 4 };
 
 constexpr int WEIGHT_ONE = 1 << 15;
-
-// Turn an offset anticlockwise.
-__device__ inline void turn(int& down, int& right, int quarters) {
-    for (int i = 0; i < quarters; ++i) {
-        int was_down = down;
-        down = -right, right = was_down;
-    }
-}
 
 // The code of a circle, from a bit for each point that is darker than the centre.
 __device__ inline int uniform_code(u32 darker, int points) {

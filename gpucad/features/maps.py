@@ -31,7 +31,7 @@ def lbp(
     pixels
         A scan, one image or a stack; NumPy or CuPy.
     points
-        A multiple of 4, up to 32.
+        At most 32.
 
     Returns
     -------
@@ -47,8 +47,8 @@ def lbp(
     >>> int(lbp(np.array([[9, 9, 9], [9, 1, 9], [9, 9, 9]], np.uint8))[1, 1])
     8
     """
-    if points not in range(4, MOST_POINTS + 1, 4):
-        raise InputError(f"points must be a multiple of 4 from 4 to {MOST_POINTS}, not {points}")
+    if points not in range(1, MOST_POINTS + 1):
+        raise InputError(f"points must be a whole number from 1 to {MOST_POINTS}, not {points}")
     if not 0 < radius <= LARGEST_RADIUS:
         raise InputError(f"radius must be above 0 and at most {LARGEST_RADIUS}, not {radius}")
     chosen, reach = select_backend(backend), floor(radius) + 2

@@ -10,7 +10,7 @@ SCALES = [(8, 1), (16, 2), (24, 3)]
 STACK = speckle((2, 75, 141))
 
 
-@pytest.mark.parametrize(("points", "radius"), [*SCALES, (4, 1), (12, 1.5), (32, 4)])
+@pytest.mark.parametrize(("points", "radius"), [*SCALES, (4, 1), (7, 2.2), (12, 1.5), (32, 4)])
 def test_codes_match_the_definition(backend, points, radius):
     codes = gpucad.lbp(STACK, points, radius, backend.NAME)
     assert (codes.shape, codes.dtype) == (STACK.shape, np.uint8)
@@ -51,7 +51,7 @@ def test_maps_stay_where_the_pixels_are(cuda):
         np.testing.assert_array_equal(result.get(), function(STACK[0], backend="cpu"))
 
 
-@pytest.mark.parametrize(("points", "radius"), [(7, 1), (0, 1), (36, 1), (8, 0), (8, np.nan)])
+@pytest.mark.parametrize(("points", "radius"), [(7.5, 1), (0, 1), (36, 1), (8, 0), (8, np.nan)])
 def test_an_unsupported_circle_is_refused(points, radius):
     with pytest.raises(gpucad.InputError, match="must be"):
         gpucad.lbp(STACK, points, radius)
