@@ -6,9 +6,8 @@ later one must win by some standard errors.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import repeat
 from typing import TypeAlias
 
 import numpy as np
@@ -30,26 +29,28 @@ from gpucad.words import SvmKernel
 # Each group's loss under each choice, the preferred choice first.
 Losses: TypeAlias = dict[Choice, Floats]
 
-# (cost, sharpness), from the smoothest SVM to the one that follows its samples most closely.
-_SMOOTH: dict[SvmKernel, list[tuple[float, float]]] = {
-    "linear": [(0.003, 1.0), (0.03, 1.0), (0.3, 1.0)],
-    "poly": [(0.3, 0.06), (3.0, 0.06), (1.0, 0.25)],
-    "rbf": [(0.5, 0.06), (0.5, 0.25), (2.0, 0.25), (2.0, 1.0), (10.0, 0.25)],
-    "sigmoid": [(2.0, 0.015), (2.0, 0.06), (10.0, 0.06), (50.0, 0.06)],
+# (cost, sharpness) for the portable features, smoothest first. They are meant for other hospitals'
+# data, where SVMs that follow their samples more closely do worse.
+_PORTABLE_GRIDS: dict[SvmKernel, list[tuple[float, float]]] = {
+    "linear": [(0.003, 1), (0.03, 1), (0.3, 1)],
+    "poly": [(0.3, 0.06), (3, 0.06), (1, 0.25)],
+    "rbf": [(0.5, 0.06), (0.5, 0.25), (2, 0.25), (2, 1), (10, 0.25)],
+    "sigmoid": [(2, 0.015), (2, 0.06), (10, 0.06), (50, 0.06)],
 }
-# Not offered with the portable features: these can win at one hospital and lose at the next.
-_CLOSE: dict[SvmKernel, list[tuple[float, float]]] = {
-    "linear": [(3.0, 1.0)],
-    "poly": [(1.0, 1.0)],
-    "rbf": [(25.0, 1.0), (10.0, 4.0)],
-    "sigmoid": [(10.0, 0.25)],
+# For other features: a moderate point, then smoother ones, then closer ones.
+_GRIDS: dict[SvmKernel, list[tuple[float, float]]] = {
+    "linear": [(0.03, 1), (0.003, 1), (0.3, 1), (3, 1)],
+    "poly": [(3, 0.06), (0.3, 0.06), (1, 0.25), (1, 1)],
+    "rbf": [(2, 0.25), (0.5, 0.25), (0.5, 0.06), (10, 0.25), (2, 1), (25, 1), (10, 4)],
+    "sigmoid": [(10, 0.06), (2, 0.06), (2, 0.015), (50, 0.06), (10, 0.25)],
 }
 _POOLINGS = (None, 8, 3)
 _JUDGED_SAMPLES = 50_000
 
-# By how many standard errors a choice may trail the best and still be preferred.
-_GRID_LEEWAY = 0.5
-_SELECTION_LEEWAY: dict[Selection, float] = {"portable": 2.0, "all": 0.25, "t-test": 0.25}
+# By how many standard errors a point of a grid, or a selection, may trail the best and still be
+# preferred.
+_GRID_LEEWAY: dict[Selection, float] = {"portable": 0.5, "all": 2.0, "t-test": 2.0}
+_SELECTION_LEEWAY: dict[Selection, float] = {"portable": 2.0, "all": 1.0, "t-test": 1.0}
 
 
 def search(
@@ -89,7 +90,7 @@ def search(
     ]
     poolings = [highest for highest in _POOLINGS if highest is None or highest < counts.max()]
     results = out_of_fold(splits, [fold & judged for fold in folds], choices, library)
-    families: dict[tuple[bool, Selection, int | None], Losses] = defaultdict(dict)
+    families: dict[object, Losses] = defaultdict(dict)
     for choice, decisions in zip(choices, results, strict=True):
         for highest in poolings:
             each = _losses(pool(decisions, pixels, counts, highest), malignant)
@@ -98,20 +99,22 @@ def search(
         advance(1 / len(choices))
 
     finalists = {
-        _preferred(family, repeat(_GRID_LEEWAY)): min(family.values(), key=np.sum)
+        _preferred(family, _GRID_LEEWAY): min(family.values(), key=np.sum)
         for family in families.values()
     }
-    return _preferred(finalists, (_SELECTION_LEEWAY[choice.selection] for choice in finalists))
+    focused = min(finalists, key=lambda choice: finalists[choice].sum()).focused
+    alike = {choice: loss for choice, loss in finalists.items() if choice.focused == focused}
+    return _preferred(alike, _SELECTION_LEEWAY)
 
 
 def _grid(everyone: Split, selection: Selection, options: TrainingOptions) -> list[Parameters]:
     kernel = options.kernel
-    points = _SMOOTH[kernel] + ([] if selection == "portable" else _CLOSE[kernel])
+    points = (_PORTABLE_GRIDS if selection == "portable" else _GRIDS)[kernel]
     capped = dict.fromkeys((min(cost, options.max_cost), sharpness) for cost, sharpness in points)
     whiten = is_collinear(
         everyone.cohort.values[np.ix_(everyone.rows, everyone.columns[selection])]
     )
-    return [Parameters(kernel, *point, whiten) for point in capped]
+    return [Parameters(kernel, float(cost), sharpness, whiten) for cost, sharpness in capped]
 
 
 def _losses(decisions: Floats, malignant: Mask) -> Floats:
@@ -119,11 +122,12 @@ def _losses(decisions: Floats, malignant: Mask) -> Floats:
     return balanced(malignant) * (expit(slope * decisions + intercept) - malignant) ** 2
 
 
-def _preferred(losses: Losses, leeways: Iterable[float]) -> Choice:
+def _preferred(losses: Losses, leeway: dict[Selection, float]) -> Choice:
     """Return the first choice that trails the best by no more standard errors than its leeway."""
     best = min(losses.values(), key=np.sum)
     return next(
         choice
-        for (choice, loss), leeway in zip(losses.items(), leeways, strict=False)
-        if (loss - best).sum() <= leeway * np.sqrt(len(loss)) * (loss - best).std()
+        for choice, loss in losses.items()
+        if (loss - best).sum()
+        <= leeway[choice.selection] * np.sqrt(len(loss)) * (loss - best).std()
     )

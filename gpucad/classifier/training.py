@@ -1,24 +1,21 @@
 """Fitting a model: search, calibrate out of fold, then fit once more on all the cases."""
 
 from collections.abc import Callable
-from math import log
 
 import numpy as np
 
 from gpucad.arrays import Floats, Mask
 from gpucad.classifier.batches import SPACING
 from gpucad.classifier.blocks import serial_blas
-from gpucad.classifier.calibration import even_threshold, fit_sigmoid, sensitive_threshold
 from gpucad.classifier.cohort import Chunks, Cohort, gather
-from gpucad.classifier.familiar import Familiar, distance_limit, fit_extent, spacing_limits
+from gpucad.classifier.familiar import Familiar, fit_extent, spacing_limits
 from gpucad.classifier.folds import grouped_by
-from gpucad.classifier.metrics import auc
 from gpucad.classifier.model import Calibration, Model, Probes, Training, fingerprint
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
-from gpucad.classifier.pooling import pool, weighted_mean
+from gpucad.classifier.rehearsal import rehearse
 from gpucad.classifier.search import search
 from gpucad.classifier.solver import TIGHT
-from gpucad.classifier.splits import Split, inner_folds, out_of_fold, split
+from gpucad.classifier.splits import split
 from gpucad.classifier.svm import Library, Svm, decider, svm_library
 from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
@@ -81,25 +78,16 @@ def fit_cases(
 
     with serial_blas():
         choice = search(cohort, among, options, library, lambda part: advance(_SEARCH_SHARE * part))
-
-        # New folds, as those of the search flatter the choice that won on them.
-        judged = cohort.whole(among)
-        folds = inner_folds(cohort, among, judged, (options.seed, 1))
-        splits = [split(cohort, among & ~fold, options.samples, options.features) for fold in folds]
-        held_out = [fold & judged for fold in folds]
-        (sample_decisions,) = out_of_fold(splits, held_out, [choice], library)
-        pixels = cohort.pixels[cohort.rows(judged)]
-        decisions = pool(sample_decisions, pixels, cohort.counts[judged], choice.highest)
-        calibration, threshold = _calibrate(cohort, given, judged, decisions, options)
-
+        rehearsal = rehearse(cohort, given, choice, options, library)
         final = split(cohort, among, options.samples, options.features)
         svm = final.fit(choice, library, TIGHT)
-        familiar = _familiar(final, among, splits, held_out)
+        extent = fit_extent(cohort.values[final.rows], cohort.names)
         columns = final.columns[choice.selection]
         probes = _probes(svm, cohort.values[np.ix_(final.rows, columns)])
     advance(1 - _SEARCH_SHARE)
 
     cases = cohort.cases[among]
+    spacing = spacing_limits(cases[SPACING[1:]].to_numpy(np.float64))
     statuses = cohort.cases["status"][given & (cohort.cases["label"] != "")]
     training = Training(
         gpucad=__version__,
@@ -118,7 +106,7 @@ def fit_cases(
         selection=choice.selection,
         focused=choice.focused,
         sensitivity=options.sensitivity,
-        out_of_fold_auc=auc(decisions, cohort.malignant[judged]),
+        out_of_fold_auc=rehearsal.auc,
         images=tuple(
             sorted({fingerprint(digest) for digest in cases["digest"].tolist() if digest})
         ),
@@ -130,10 +118,10 @@ def fit_cases(
         definitions=DEFINITIONS_VERSION,
         features=tuple(cohort.names[column] for column in columns),
         highest=choice.highest,
-        threshold=threshold,
-        calibration=calibration,
+        threshold=rehearsal.threshold,
+        calibration=Calibration(rehearsal.slope, rehearsal.intercept),
         training=training,
-        familiar=familiar,
+        familiar=Familiar(extent, rehearsal.distance_limit, spacing),
         probes=probes,
         svm=svm,
     )
@@ -161,37 +149,6 @@ def in_steps(advance: Callable[[int], object] | None) -> Callable[[float], None]
             advance(round(STEPS * done) - round(STEPS * before))
 
     return step
-
-
-def _calibrate(
-    cohort: Cohort, given: Mask, judged: Mask, decisions: Floats, options: TrainingOptions
-) -> tuple[Calibration, float]:
-    malignant = cohort.malignant[judged]
-    slope, intercept = fit_sigmoid(decisions, malignant)
-    positives = (given & cohort.usable & cohort.malignant).sum()
-    negatives = (given & cohort.usable & ~cohort.malignant).sum()
-    if options.sensitivity is None:
-        threshold = even_threshold(decisions, malignant, slope, intercept)
-    else:
-        # A malignant case with no lesion found is a miss too, which the rest must make up for.
-        missed = (given & cohort.malignant & (cohort.cases["status"] == "no-lesion")).sum()
-        wanted = options.sensitivity * (positives + missed) / positives
-        threshold = sensitive_threshold(decisions, malignant, wanted)
-    return Calibration(slope, intercept + log(positives / negatives)), threshold
-
-
-def _familiar(final: Split, among: Mask, splits: list[Split], held_out: list[Mask]) -> Familiar:
-    cohort = final.cohort
-    distances = []
-    for side, cases in zip(splits, held_out, strict=True):
-        rows = cohort.rows(cases)
-        each = fit_extent(cohort.values[side.rows], cohort.names).distances(cohort.values[rows])
-        distances.append(weighted_mean(each, cohort.pixels[rows], cohort.counts[cases]))
-    return Familiar(
-        fit_extent(cohort.values[final.rows], cohort.names),
-        distance_limit(np.concatenate(distances)),
-        spacing_limits(cohort.cases.loc[among, SPACING[1:]].to_numpy(np.float64)),
-    )
 
 
 def _probes(svm: Svm, values: Floats) -> Probes:

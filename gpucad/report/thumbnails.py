@@ -3,22 +3,25 @@
 import base64
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
 
 import numpy as np
 from PIL import Image, ImageFilter
 
-from gpucad.archive.cases import Case, LoadedCase
-from gpucad.archive.load import load_case
+from gpucad.archive.cases import Case
+from gpucad.archive.scans import Scan
 from gpucad.arrays import Mask, Pixels
+from gpucad.engine.settings import Settings
 from gpucad.errors import CaseError
+from gpucad.spans import span
 from gpucad.words import BackendName, Region
 
 _SIDE = 320
 _MARGIN = 0.15  # of the lesion's size, a side
 _CONTOUR = (255, 200, 0)
+_CHANGED = "changed since it was measured"
 
 
 @dataclass(frozen=True)
@@ -45,45 +48,38 @@ class Thumbnails:
     def draw(self, case_id: str, slice_number: int) -> Thumbnail:
         """Draw one slice of a case, with the contour of the region that was measured."""
         try:
-            lesion = self._outline(case_id)
-            if slice_number >= len(lesion.mask) or not lesion.mask[slice_number].any():
-                raise CaseError("changed since it was measured")
+            scan, mask = self._outline(case_id)
+            if slice_number >= len(mask) or not mask[slice_number].any():
+                raise CaseError(_CHANGED)
         except CaseError as error:
             return Thumbnail(absence=f"No picture: {error.cause}")
-        _, height, width = lesion.scan.spacing
+        _, height, width = scan.spacing
         aspect = height / width if isfinite(height) and isfinite(width) else 1.0
-        picture = lesion_picture(
-            lesion.scan.pixels[slice_number], lesion.mask[slice_number], aspect
-        )
+        picture = lesion_picture(scan.pixels[slice_number], mask[slice_number], aspect)
         encoded = io.BytesIO()
         picture.save(encoded, "JPEG", quality=85, subsampling=0)
         return Thumbnail(f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}")
 
-    def _outline(self, case_id: str) -> LoadedCase:
-        """Load a lesion, with the region that was measured as its mask."""
+    def _outline(self, case_id: str) -> tuple[Scan, Mask]:
+        """Load a lesion's scan, and find the region that was measured."""
+        from gpucad.backend import select_backend
+        from gpucad.engine.prompts import load_prompted, region_of
+        from gpucad.features.regions import find_extents
+
         # A lesion of a label map is named {id}#{label}, and either part may hold a # of its own.
         stems = [case_id[:at] for at, mark in enumerate(f"{case_id}#") if mark == "#"]
         case = next((self._by_id[stem] for stem in reversed(stems) if stem in self._by_id), None)
         if case is None:
             raise CaseError("not among the cases")
-        as_given = self.region == "mask" or (case.mask is not None and case.region == self.region)
-        unprompted = self.region == "auto" and not as_given
-        loaded = load_case(case, self.axis, with_mask=not unprompted)
-        lesion = next((each for each in loaded if each.id == case_id), None)
-        if lesion is None or (as_given and lesion.mask is None):
-            raise CaseError("changed since it was measured")
-        if as_given:
-            return lesion
-
-        from gpucad.backend import select_backend
-        from gpucad.segmentation.outline import outline_cases
-
-        prompt = replace(lesion, box=None) if unprompted else lesion
+        settings = Settings("full", self.region, self.axis)  # the recipe moves no contour
+        lesion = next((each for each in load_prompted(case, settings) if each.id == case_id), None)
+        if lesion is None:
+            raise CaseError(_CHANGED)
         backend = select_backend(self.backend)
-        (outline,) = outline_cases([prompt], "auto" if unprompted else "box", backend)
-        if isinstance(outline, CaseError):
-            raise outline
-        return replace(lesion, mask=outline.mask)
+        (extent,) = find_extents([lesion], region_of(case, settings), backend, needs_mask=True)
+        if isinstance(extent, CaseError):
+            raise extent
+        return lesion.scan, backend.to_host(extent.mask)
 
 
 def why_no_pictures(thumbnails: Thumbnails | None) -> str:
@@ -108,7 +104,7 @@ def lesion_picture(pixels: Pixels, mask: Mask, aspect: float = 1.0) -> Image.Ima
     aspect
         A pixel's height over its width.
     """
-    window = _span(mask.any(axis=1)), _span(mask.any(axis=0))
+    window = _crop(mask.any(axis=1)), _crop(mask.any(axis=0))
     size = np.array(mask[window].shape) * (aspect, 1)
     height, width = np.maximum(np.rint(_SIDE * size / size.max()), 1).astype(int).tolist()
     grey = Image.fromarray(pixels[window]).resize((width, height), Image.Resampling.BICUBIC)
@@ -122,7 +118,6 @@ def lesion_picture(pixels: Pixels, mask: Mask, aspect: float = 1.0) -> Image.Ima
     return Image.fromarray(colour)
 
 
-def _span(covered: Mask) -> slice:
-    first, last = np.flatnonzero(covered)[[0, -1]]
-    margin = max(round(_MARGIN * (last + 1 - first)), 2)
-    return slice(max(first - margin, 0), last + 1 + margin)
+def _crop(covered: Mask) -> slice:
+    tight = span(covered)
+    return span(covered, max(round(_MARGIN * (tight.stop - tight.start)), 2))

@@ -159,7 +159,7 @@ def test_each_lesion_of_a_label_map_gets_its_own_thumbnail(tmp_path):
     np.save(tmp_path / "labels.npy", labels)
     np.save(tmp_path / "scan.npy", labels * 50 + 20)
     case = Case("#7", tmp_path / "scan.npy", mask=tmp_path / "labels.npy")
-    thumbnails = Thumbnails([case], "mask")
+    thumbnails = Thumbnails([case], "mask", backend="cpu")
     assert picture(thumbnails.draw("#7#1", 0)).shape == (160, 320, 3)
     assert picture(thumbnails.draw("#7#2", 1))[160, 80].tolist() == [120] * 3
     assert "changed" in thumbnails.draw("#7#2", 0).absence
