@@ -68,9 +68,10 @@ def local_cluster(job: Job, workers: int | None, most: int) -> Iterator[Client]:
             launcher.stdin.close()
             with suppress(subprocess.TimeoutExpired):
                 launcher.wait(STOP_SECONDS)
-            if launcher.returncode != -signal.SIGTERM:
+            if launcher.returncode != 0:
+                is_stuck = launcher.returncode is None
                 with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(launcher.pid, signal.SIGKILL)
+                    os.killpg(launcher.pid, signal.SIGKILL if is_stuck else signal.SIGTERM)
 
 
 @contextmanager

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import ctypes
 import logging
 import multiprocessing.forkserver
+import multiprocessing.resource_tracker
 import multiprocessing.util
 import os
 import pickle
@@ -12,6 +14,7 @@ import shutil
 import signal
 import sys
 import threading
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 
 ORDER_VARIABLE = "GPUCAD_CLUSTER_ORDER"
 MOST_WORKERS_PER_CORE = 4
+LINGER_SECONDS = 5
+PR_SET_CHILD_SUBREAPER = 36
 
 CLUSTER_OPTIONS: dict[str, Any] = {
     "host": "127.0.0.1",
@@ -47,14 +52,21 @@ DASK_SETTINGS: dict[str, Any] = {
 def main() -> None:
     """Start the cluster, print its address or the cause of failure, and serve until stdin ends."""
     scratch = multiprocessing.util.get_temp_dir()
-    threading.Thread(target=_wait_for_coordinator, args=(scratch,), daemon=True).start()
+    tracker = multiprocessing.resource_tracker.getfd()
+    assert tracker
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # adopt orphaned workers
+    signal.signal(signal.SIGTERM, lambda *_: _stop(scratch, tracker))
+    threading.Thread(
+        target=_wait_for_coordinator, args=[threading.get_ident()], daemon=True
+    ).start()
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     try:
         asyncio.run(_serve(scratch, answer))
     except Exception as error:
         print(" ".join(str(error.__cause__ or error).split()), file=answer, flush=True)
-    _stop(scratch)
+    _stop(scratch, tracker)
 
 
 async def _serve(scratch: str, answer: TextIO) -> None:
@@ -101,17 +113,27 @@ def _cluster(job: Job, workers: int | None, most: int) -> LocalCluster:
     return LocalCluster(n_workers=1, threads_per_worker=2, **CLUSTER_OPTIONS)
 
 
-def _wait_for_coordinator(scratch: str) -> None:
+def _wait_for_coordinator(main_thread: int) -> None:
     os.read(0, 1)
-    _stop(scratch)
+    signal.pthread_kill(main_thread, signal.SIGTERM)
 
 
-def _stop(scratch: str) -> NoReturn:
-    """Workers hold nothing worth saving. The resource tracker outlasts SIGTERM, and tidies up."""
-    shutil.rmtree(scratch, ignore_errors=True)
-    os.killpg(0, signal.SIGCONT)
+def _stop(scratch: str, tracker: int) -> NoReturn:
+    """End the process group, and wait until all of it is gone. It holds nothing worth saving.
+
+    This runs on the event loop's thread, so no nanny gets to replace its worker.
+    """
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.alarm(LINGER_SECONDS)
     os.killpg(0, signal.SIGTERM)
-    os._exit(1)
+    os.killpg(0, signal.SIGCONT)
+    shutil.rmtree(scratch, ignore_errors=True)
+    # The resource tracker ignores signals: it removes its semaphores and ends when its pipe closes.
+    with suppress(OSError):
+        os.close(tracker)
+        while True:
+            os.wait()
+    os._exit(0)
 
 
 if __name__ == "__main__":

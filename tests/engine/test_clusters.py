@@ -150,6 +150,7 @@ def test_signals_leave_no_process_and_a_run_that_resumes(make_cases, tmp_path):
             assert "Traceback" not in run.communicate()[1]
         assert run.returncode not in (0, 3)
         assert family
+        assert stop == signal.SIGKILL or not any(process.is_running() for process in family)
         wait_until(lambda family=family: not any(map(is_running, family)))
         seen.unlink()
         make_cases(stop.name)
