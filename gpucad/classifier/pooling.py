@@ -10,7 +10,7 @@ def weighted_mean(values: Floats, weights: Floats, counts: Integers) -> Floats:
     """Return each case's weighted mean, summed in slice order."""
     case = owners(counts)
     shares = weights / np.bincount(case, weights)[case]
-    return np.bincount(case, values * shares, minlength=len(counts))
+    return np.bincount(case, values * shares, minlength=len(counts)).astype(np.float64)
 
 
 def ranks(decisions: Floats, counts: Integers) -> Integers:

@@ -95,7 +95,7 @@ def search(
         for highest in poolings:
             each = _losses(pool(decisions, pixels, counts, highest), malignant)
             family = families[choice.focused, choice.selection, highest]
-            family[replace(choice, highest=highest)] = np.bincount(group, each)
+            family[replace(choice, highest=highest)] = np.bincount(group, each).astype(np.float64)
         advance(1 / len(choices))
 
     finalists = {

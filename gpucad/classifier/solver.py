@@ -16,7 +16,7 @@ LOOSE, TIGHT = 1e-3, 1e-6
 TOTAL_WEIGHT = 256
 
 _COEF0 = {"poly": 1.0}  # without it a cubic kernel has no linear or square terms
-_HOST_CACHE_MB = 100
+_HOST_CACHE_MB = 64
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,8 @@ def profile(slices: Integers, decisions: Floats, threshold: float) -> Profile | 
     # The SVM's margin is 1, so that much is always shown and a flat profile looks flat.
     low, high = min(decisions.min(), threshold - 1), max(decisions.max(), threshold + 1)
     heights = (highest - low) / (high - low)
-    bars = [(at / count, 1 / count, heights[at]) for at in np.flatnonzero(np.isfinite(highest))]
+    filled = np.flatnonzero(np.isfinite(highest)).tolist()
+    bars = [(at / count, 1 / count, float(heights[at])) for at in filled]
     return Profile(first, last, bars, (threshold - low) / (high - low))
 
 

@@ -12,7 +12,7 @@ from PIL import Image, ImageFilter
 
 from gpucad.archive.cases import Case
 from gpucad.archive.scans import Scan
-from gpucad.arrays import Mask, Pixels
+from gpucad.arrays import Array, Mask, Pixels
 from gpucad.engine.settings import Settings
 from gpucad.errors import CaseError
 from gpucad.spans import span
@@ -20,6 +20,7 @@ from gpucad.words import BackendName, Region
 
 _SIDE = 320
 _MARGIN = 0.15  # of the lesion's size, a side
+_WIDEST_MARGIN = 0.05  # of the frame's size, or a large lesion's crop would reach the header
 _CONTOUR = (255, 200, 0)
 _CHANGED = "changed since it was measured"
 
@@ -55,7 +56,10 @@ class Thumbnails:
             return Thumbnail(absence=f"No picture: {error.cause}")
         _, height, width = scan.spacing
         aspect = height / width if isfinite(height) and isfinite(width) else 1.0
-        picture = lesion_picture(scan.pixels[slice_number], mask[slice_number], aspect)
+        pixels, inside = scan.pixels[slice_number], mask[slice_number]
+        if scan.tissue is not None:
+            pixels = pixels * (inside | np.broadcast_to(scan.tissue, mask.shape)[slice_number])
+        picture = lesion_picture(pixels, inside, aspect)
         encoded = io.BytesIO()
         picture.save(encoded, "JPEG", quality=85, subsampling=0)
         return Thumbnail(f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}")
@@ -118,6 +122,7 @@ def lesion_picture(pixels: Pixels, mask: Mask, aspect: float = 1.0) -> Image.Ima
     return Image.fromarray(colour)
 
 
-def _crop(covered: Mask) -> slice:
+def _crop(covered: Array) -> slice:
     tight = span(covered)
-    return span(covered, max(round(_MARGIN * (tight.stop - tight.start)), 2))
+    margin = min(_MARGIN * (tight.stop - tight.start), _WIDEST_MARGIN * len(covered))
+    return span(covered, max(round(margin), 2))

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics.pairwise import rbf_kernel
 
+from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.scoring import SCORE_COLUMNS, score_chunks
+from gpucad.classifier.training import fit_model
 from gpucad.errors import InputError
 from tests.classifier.synthetic import NAMES, cases, chunked, failed, join
 
@@ -79,6 +81,17 @@ def test_far_features_are_for_review_but_keep_their_numbers(model):
     assert last["prediction"] == "review"
     assert NAMES[4] in last["message"]
     assert 0 < last["probability"] < 1
+
+
+def test_laws_energies_are_familiar_or_not_by_their_ratio():
+    def scaled(count, seed, factor=1.0):
+        frame = cases(count, seed=seed)
+        frame[NAMES[6:]] = factor * np.exp(frame[NAMES[6:]])
+        return frame
+
+    model = fit_model(lambda: [scaled(200, 0)], "ovarian", TrainingOptions("linear"), "cpu")
+    assert score(model, scaled(200, 1, 2.5))["unfamiliar"].mean() < 0.05
+    assert score(model, scaled(20, 1, 100))["unfamiliar"].all()
 
 
 def test_far_spacing_is_for_review_and_unknown_spacing_is_not(model):

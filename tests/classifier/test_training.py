@@ -10,6 +10,7 @@ from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.scoring import score_chunks
 from gpucad.classifier.training import STEPS, fit_model
 from gpucad.errors import InputError
+from gpucad.features.recipes import PORTABLE, feature_names
 from tests.classifier.synthetic import NAMES, cases, chunked, failed, join, table
 
 SMALL = TrainingOptions(samples=300, search_samples=150)
@@ -47,6 +48,16 @@ def test_the_search_keeps_features_that_only_matter_together():
     model = fit(crossed(100, 0))
     assert model.training.selection == "all"
     assert area(score(model, crossed(200, 1))) > 0.99
+
+
+@pytest.mark.parametrize(("shift", "stays"), [(0.3, True), (4.0, False)])
+def test_portable_features_give_way_only_to_a_clear_gain(shift, stays):
+    names = list(feature_names("full"))
+    frame = cases(120, shift=shift, names=names)
+    frame[list(PORTABLE[:2])] += 1.2 * (frame[["label"]] == "malignant").to_numpy()
+    model = fit_model(lambda: [frame], "full", TrainingOptions(max_cost=1), "cpu")
+    assert (model.features == PORTABLE) == stays
+    assert model.training.cost <= 1
 
 
 def test_a_small_difference_between_collinear_features_is_found():

@@ -160,11 +160,17 @@ def test_each_lesion_of_a_label_map_gets_its_own_thumbnail(tmp_path):
     np.save(tmp_path / "scan.npy", labels * 50 + 20)
     case = Case("#7", tmp_path / "scan.npy", mask=tmp_path / "labels.npy")
     thumbnails = Thumbnails([case], "mask", backend="cpu")
-    assert picture(thumbnails.draw("#7#1", 0)).shape == (160, 320, 3)
+    assert picture(thumbnails.draw("#7#1", 0)).shape == (round(320 * 26 / 50), 320, 3)
     assert picture(thumbnails.draw("#7#2", 1))[160, 80].tolist() == [120] * 3
     assert "changed" in thumbnails.draw("#7#2", 0).absence
     (tmp_path / "scan.npy").unlink()
     assert thumbnails.draw("#7#1", 0).absence.startswith("No picture")
+
+
+def test_a_large_lesions_picture_stops_short_of_the_header():
+    pixels, mask = np.zeros((200, 200), np.uint8), np.zeros((200, 200), bool)
+    pixels[:18], mask[30:190, 20:180] = 255, True
+    assert np.asarray(lesion_picture(pixels, mask))[..., 2].max() == 0
 
 
 def test_a_picture_follows_the_pixels_shape():
