@@ -40,7 +40,7 @@ def resized_mask(mask, height, width):
     return resized(mask * np.uint8(255), height, width) > 127
 
 
-LOBED = RADIUS < 1 + 0.2 * np.sin(7 * ANGLE)
+LOBED = 1 + 0.2 * np.sin(7 * ANGLE) > RADIUS
 BUSY = scene(LOBED, added=10 * grain(1, 5) - 30 * ndimage.gaussian_filter(1.0 * BEHIND, 4))
 
 
@@ -73,7 +73,7 @@ def test_irregularity_of_a_cross_is_that_of_its_missing_corners():
     [
         ("margin_sharpness", {"blur": 10}, -1),
         ("margin_continuity", {"added": 25 * grain(2, 1.5)}, -0.2),
-        ("margin_circumscription", {"mask": RADIUS < 1 + 0.2 * np.sin(14 * ANGLE)}, -0.4),
+        ("margin_circumscription", {"mask": 1 + 0.2 * np.sin(14 * ANGLE) > RADIUS}, -0.4),
         ("surround_halo", {"added": 50 * ((RADIUS > 1) & (RADIUS < 1.4))}, 1),
         ("surround_draping", {"added": 20 * np.sin(20 * RADIUS)}, 0.4),
         ("margin_prominence", {"blur": 10}, -0.1),
