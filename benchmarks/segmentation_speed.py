@@ -8,6 +8,7 @@ cuCIM's are already on the GPU. CPU times are for one core.
 """
 
 import argparse
+from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -83,7 +84,8 @@ def main() -> None:
     time_ours("all at once", cases, "cpu", len(cases))
     ours = time_ours("one at a time", cases, "cpu", 1)
     time_peer("scikit-image Chan-Vese", chan_vese, inputs, ours)
-    time_peer("SimpleITK diffusion + geodesic contour", simpleitk_contour, inputs, ours)
+    if find_spec("SimpleITK"):
+        time_peer("SimpleITK diffusion + geodesic contour", simpleitk_contour, inputs, ours)
     time_ours("volumes", volumes, "cpu", len(volumes))
     if not gpu_count():
         return

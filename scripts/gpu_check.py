@@ -18,7 +18,7 @@ EVERY_KERNEL = [sys.executable, "tests/cuda/every_kernel.py"]
 
 def steps() -> dict[str, tuple[str, list[str]]]:
     """Each step's command, after the module or program that it needs."""
-    parallel = ["-n", "4"] if find_spec("xdist") else []
+    parallel = ["-p", "xdist", "-n", "4"] if find_spec("xdist") else []
     tests = [sys.executable, "-m", "pytest", "-q", "-p", "skip_missing", "-m", "kernels", *parallel]
     sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
     return {
@@ -42,6 +42,7 @@ def main() -> int:
 
     paths = [str(ROOT), str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the machine's own plugins may warn
     verdicts = {
         name: "skipped: not installed"
         for name in ("cuml", "cucim", "dask_cuda")

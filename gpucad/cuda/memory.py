@@ -17,8 +17,8 @@ Result = TypeVar("Result")
 # About a millisecond of kernels, against a fifth of that to queue them.
 BATCH_VOXELS = 1 << 26
 
-# One thread fills pinned memory at about a quarter of the rate that PCIe empties it.
-STREAMS = 4
+# One thread fills pinned memory at about an eighth of the rate that PCIe empties it.
+STREAMS = 8
 
 
 def to_device(array: Array) -> Array:

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import isfinite, nan, prod
+from math import nan
 
 import numpy as np
 
 from gpucad.archive.cases import LoadedCase
 from gpucad.archive.scans import Scan
-from gpucad.arrays import Array, Floats, Integers
+from gpucad.arrays import Floats, Integers
 from gpucad.backend import Backend, texture_totals
 from gpucad.errors import CaseError
 from gpucad.features.autocovariance import autocovariance_features
 from gpucad.features.recipes import RECIPES
-from gpucad.features.regions import Extent, find_extents, within_tissue
+from gpucad.features.regions import Extent, find_extents, volume_mm3, within_tissue
 from gpucad.features.samples import Samples
 from gpucad.features.slabs import REACH, Slab, cut, gather
 from gpucad.features.texture import counted_pixels, texture_features
@@ -106,10 +106,7 @@ def _join(
     values = np.concatenate([part.values for part in parts])
     if "convex_deficit" in RECIPES[recipe]:
         values = np.hstack([values, _outline_features(scan, extent, slices, recipe, backend)])
-    voxel = prod(scan.spacing)
-    has_volume = region != "field" and isfinite(voxel) and not scan.is_cine and len(scan.pixels) > 1
-    mask: Array = extent.mask
-    volume = voxel * int(np.count_nonzero(mask)) if has_volume else nan
+    volume = nan if region == "field" else volume_mm3(extent.mask, scan)
     counted = np.concatenate([part.pixels for part in parts])
     return Samples(slices, counted, values, volume, extent.confidence)
 

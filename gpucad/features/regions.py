@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import nan
+from math import isfinite, nan, prod
 
 import numpy as np
 
@@ -54,6 +54,13 @@ def within_tissue(
         return mask, mask
     inside = backend.to_host(mask)
     return inside & tissue, inside & _eroded(tissue)
+
+
+def volume_mm3(mask: Array, scan: Scan) -> float:
+    """Return a region's volume; NaN unless the scan is one volume with all its spacings known."""
+    voxel = prod(scan.spacing)
+    is_volume = len(scan.pixels) > 1 and not scan.is_cine and scan.volumes == 1
+    return voxel * int(np.count_nonzero(mask)) if is_volume and isfinite(voxel) else nan
 
 
 def _eroded(tissue: Mask) -> Mask:
