@@ -1,7 +1,7 @@
 """Local binary patterns, four cells at a time: one in each byte of a lane.
 
-A point is at least as bright as the centre exactly when its value, rounded down, is. So once a point
-is interpolated, all that follows fits in bytes.
+A point is at least as bright as the centre exactly when its value, rounded down, is. So once a
+point is interpolated, all that follows fits in bytes.
 """
 
 from typing import NamedTuple

@@ -4,10 +4,9 @@ Every expression here has a twin in the CUDA source, with the same order of oper
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from cpu_fallback.compiler import kernel
+from cpu_fallback.compiler import inlined, kernel
 
 # φ is rounded to 2⁻¹⁶ after every step, so that no product can go subnormal.
 FRACTIONS = np.float32(65536)
@@ -48,7 +47,7 @@ def evolve(
     return evolved
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@inlined
 def _along(
     before: np.float32, centre: np.float32, after: np.float32, scale: np.float32, speed: np.float32
 ) -> tuple[np.float32, np.float32, np.float32]:
@@ -58,7 +57,7 @@ def _along(
     return (back + forth) * HALF, (forth - back) * scale, max(upwind, ZERO)
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@inlined
 def _mixed(
     low: NDArray[np.float32], high: NDArray[np.float32], x: int, scale: np.float32
 ) -> np.float32:
@@ -66,7 +65,7 @@ def _mixed(
     return ((high[x + 2] - high[x]) - (low[x + 2] - low[x])) * scale
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@inlined
 def _bend(
     a: np.float32, b: np.float32, aa: np.float32, bb: np.float32, ab: np.float32
 ) -> np.float32:

@@ -1,5 +1,6 @@
 """Launches resampling.cu, despeckling.cu, convolution.cu and level_set.cu."""
 
+from importlib.util import find_spec
 from math import prod
 from typing import Any
 
@@ -75,6 +76,11 @@ def evolve(
 
 
 def label(cells: Array, connectivity: int) -> Array:
+    """Use cuCIM, or where only CuPy is installed its own labelling, which finds the same parts."""
+    if not find_spec("cucim"):
+        from cupyx.scipy import ndimage
+
+        return ndimage.label(cells, ndimage.generate_binary_structure(cells.ndim, connectivity))[0]
     from cucim.skimage import measure
 
     return measure.label(cells, connectivity=connectivity)

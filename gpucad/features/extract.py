@@ -49,6 +49,7 @@ def extract_features(
 
     Examples
     --------
+    >>> import numpy as np
     >>> flat = np.full((32, 32), 100, np.uint8)
     >>> float(extract_features(flat).loc[0, "lbp_r1_energy"])
     1.0

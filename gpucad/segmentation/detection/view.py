@@ -1,8 +1,8 @@
 """What the search sees of a slice: its scanned part, at one small size."""
 
 import numpy as np
-from numba import njit
 
+from cpu_fallback.compiler import kernel
 from gpucad.arrays import Integers, Mask, Pixels
 
 SIDE = 96
@@ -67,7 +67,7 @@ def _main_span(counts: Integers) -> slice | None:
     return slice(int(starts[kept[0]]), int(stops[kept[-1]]))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _cell_means(image: Pixels, side: int) -> Pixels:
     """Average over a side × side grid. A cell smaller than a pixel takes the pixel it starts in."""
     rows, cols = image.shape
