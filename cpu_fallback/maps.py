@@ -12,6 +12,8 @@ from cpu_fallback.laws import MASKS, REACH, row_energies, slide_down, start_tota
 from cpu_fallback.lbp import code_of, neighbours, row_codes, taps
 from cpu_fallback.patches import TILE_COLS, TILE_ROWS, interleave, scatter_row, split
 
+TEM_UNIT = np.float32(2.0**-23)
+
 # The arguments of split.
 _Tile: TypeAlias = tuple[int, int, int, int]
 
@@ -26,7 +28,7 @@ def lbp_codes(padded: Buffer, ring: Buffer, reach: int) -> Buffer:
 
 def laws_maps(padded: Buffer) -> Buffer:
     """Return the eight energies of a stack's pixels that lie 4 or more from its edges."""
-    maps = np.empty((MASKS, *np.subtract(padded.shape, (0, 2 * REACH, 2 * REACH))), np.uint32)
+    maps = np.empty((MASKS, *np.subtract(padded.shape, (0, 2 * REACH, 2 * REACH))), np.float32)
     for source, target in _tiles(padded, REACH):
         _tile_energies(padded.ravel(), source, target, maps.reshape(MASKS, -1))
     return maps
@@ -56,7 +58,7 @@ def _tile_codes(
         row_codes(near, (row + reach) * stride + reach, stride, circle, quads)
         for col in range(patches.cols):
             store(cells, col, code_of(quads, col))
-        scatter_row(cells, places, row, codes)
+        scatter_row(cells, 1, places, row, codes)
 
 
 @kernel
@@ -68,4 +70,4 @@ def _tile_energies(padded: Buffer, source: _Tile, target: _Tile, maps: Buffer) -
         slide_down(grey, stride, row, totals)
         for mask in range(MASKS):
             row_energies(totals, row, mask, cells)
-            scatter_row(cells, places, row, maps[mask])
+            scatter_row(cells, TEM_UNIT, places, row, maps[mask])

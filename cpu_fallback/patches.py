@@ -4,7 +4,7 @@ A tile is cut into 2 × 4 equal patches, and each patch takes one lane. A cell t
 at one position in all eight, and a step to a neighbour is a step to another cell.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,9 +61,9 @@ def clear_overlaps(cells: Buffer, patches: Patches, reach: int) -> None:
 
 
 @row_loop
-def scatter_row(cells: Buffer, patches: Patches, row: int, target: Buffer) -> None:
-    """Write one row of cells to its eight places in a flat array."""
+def scatter_row(cells: Buffer, unit: Any, patches: Patches, row: int, target: Buffer) -> None:
+    """Write one row of cells, as multiples of ``unit``, to its eight places in a flat array."""
     for lane in range(LANES):
         line = target[patches.starts[lane] + row * patches.pitch :]
         for col in range(patches.cols):
-            line[col] = cells[col].lanes[lane]
+            line[col] = np.float32(np.int32(cells[col].lanes[lane])) * unit

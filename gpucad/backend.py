@@ -1,5 +1,6 @@
 """What a backend provides, and the choice between the two."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
@@ -20,8 +21,8 @@ Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
 LBP_BINS = 10 + 18 + 26
-TEM_ONE = 2.0**23
 
+_TEM_ONE = 2.0**23
 _NO_DEVICE = 100  # cudaErrorNoDevice
 
 
@@ -82,7 +83,7 @@ class Backend(Protocol):
         """Return the uint8 codes of a stack's pixels that lie ``reach`` or more from its edges."""
 
     def laws_maps(self, padded: Array) -> Array:
-        """Return uint32 (8, slices, rows − 8, cols − 8): TEM with 23 fractional bits."""
+        """Return each TEM of a stack, less 4 pixels a side: float32 (8, slices, rows, cols)."""
 
     def resample(
         self, pixels: Array, layout: Integers, spans: Array, shape: tuple[int, int, int]
@@ -123,7 +124,7 @@ def texture_totals(backend: Backend, pixels: Array, region: Array, planes: Integ
     high, low = sums[:, LBP_BINS::2], sums[:, LBP_BINS + 1 :: 2]
     # Backends split a sum differently. After the carry both parts are exact in float64.
     squares = (high + (low >> 32)) * 2.0**32 + (low & 0xFFFFFFFF)
-    return np.hstack([sums[:, :LBP_BINS], squares / TEM_ONE**2])
+    return np.hstack([sums[:, :LBP_BINS], squares / _TEM_ONE**2])
 
 
 def select_backend(name: BackendName) -> Backend:
@@ -139,7 +140,7 @@ def resolve_backend(name: BackendName) -> Literal["cpu", "cuda"]:
     if name == "cuda":
         raise BackendError(
             "backend cuda found no GPU"
-            if find_spec("cupy")
+            if _has_cupy()
             else "backend cuda needs CuPy: install gpucad[cuda12] or gpucad[cuda13]"
         )
     return "cpu"
@@ -147,7 +148,7 @@ def resolve_backend(name: BackendName) -> Literal["cpu", "cuda"]:
 
 def gpu_count() -> int:
     """Count the GPUs that CuPy can use. One that is present but unusable is an error."""
-    if not find_spec("cupy"):
+    if not _has_cupy():
         return 0
     try:
         return import_module("cupy").cuda.runtime.getDeviceCount()
@@ -155,6 +156,16 @@ def gpu_count() -> int:
         if getattr(error, "status", None) == _NO_DEVICE or not _has_device_file():
             return 0
         raise _unusable(error) from error
+
+
+def _has_cupy() -> bool:
+    return "cupy" in sys.modules or _is_installed("cupy")
+
+
+@cache
+def _is_installed(module: str) -> bool:
+    """Searching the path takes as long as measuring a small image."""
+    return find_spec(module) is not None
 
 
 def _has_device_file() -> bool:

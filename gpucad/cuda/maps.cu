@@ -2,11 +2,13 @@
 #include "laws.cuh"
 #include "rings.cuh"
 
+constexpr float TEM_UNIT = 1.0f / (1 << 23);
+
 struct EnergyMaps {
     const Tile& tile;
-    u32* map;  // of this thread's mask and plane, which lacks the padding
-    int left;  // the run's first column in the map
-    u32* out = nullptr;
+    float* map;  // of this thread's mask and plane, which lacks the padding
+    int left;    // the run's first column in the map
+    float* out = nullptr;
 
     __device__ bool begin(int row) {
         row += tile.top - HALO;
@@ -14,14 +16,14 @@ struct EnergyMaps {
         return row >= 0 && row < tile.rows - 2 * HALO;
     }
     __device__ void take(int col, u32 energy) {
-        if (left + col >= 0 && left + col < tile.cols - 2 * HALO) out[col] = energy;
+        if (left + col >= 0 && left + col < tile.cols - 2 * HALO) out[col] = energy * TEM_UNIT;
     }
     __device__ void end() {}
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 3)
     laws_maps(const u8* __restrict__ padded, const i64* __restrict__ planes, int plane_count,
-              u32* maps) {
+              float* maps) {
     __shared__ TilePixels pixels;
     __shared__ ColumnSums column_sums;
     const Tile tile(planes, plane_count);

@@ -30,7 +30,7 @@ def ring_macros(rings: tuple[Integers, ...]) -> tuple[str, ...]:
 def laws_maps(padded: Array) -> Array:
     slices, rows, cols = padded.shape
     table, tiles, _ = tiling(plane_table([padded.shape]))
-    maps = cupy.empty((8, slices, rows - 8, cols - 8), cupy.uint32)
+    maps = cupy.empty((8, slices, rows - 8, cols - 8), cupy.float32)
     launch("maps.laws_maps", tiles, THREADS, padded, table, slices, maps)
     return maps
 

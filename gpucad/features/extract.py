@@ -1,6 +1,7 @@
 """Features of an array in memory."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import pandas as pd
 
@@ -54,7 +55,7 @@ def extract_features(
     >>> float(extract_features(flat).loc[0, "lbp_r1_energy"])
     1.0
     """
-    names = feature_names(recipe)
+    check_word("recipe", recipe, Recipe)
     if region is None:
         prompted: Region = "box" if mask is None else "mask"
         region = unprompted_region(recipe) if mask is None and box is None else prompted
@@ -64,4 +65,10 @@ def extract_features(
     (samples,) = measure_cases([case], recipe, region, chosen)
     if isinstance(samples, CaseError):
         raise samples
-    return pd.DataFrame(samples.values, pd.Index(samples.slices, name="slice"), names, copy=False)
+    slices = pd.Index(samples.slices, name="slice")
+    return pd.DataFrame(samples.values, slices, _columns(recipe).view(), copy=False)
+
+
+@cache
+def _columns(recipe: Recipe) -> pd.Index:
+    return pd.Index(feature_names(recipe))

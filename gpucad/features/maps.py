@@ -2,12 +2,10 @@
 
 from math import floor
 
-import numpy as np
-
 from gpucad.archive.arrays import array_shape, as_case, is_on_device
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
-from gpucad.backend import TEM_ONE, Backend, select_backend
+from gpucad.backend import Backend, select_backend
 from gpucad.errors import InputError
 from gpucad.features.slabs import REACH
 from gpucad.rings import ring
@@ -44,6 +42,7 @@ def lbp(
 
     Examples
     --------
+    >>> import numpy as np
     >>> int(lbp(np.array([[9, 9, 9], [9, 1, 9], [9, 9, 9]], np.uint8))[1, 1])
     8
     """
@@ -77,12 +76,12 @@ def laws_energy(pixels: Scan | Array, backend: BackendName = "auto") -> Array:
 
     Examples
     --------
+    >>> import numpy as np
     >>> laws_energy(np.ones((5, 6), np.uint8)).shape
     (8, 5, 6)
     """
     chosen = select_backend(backend)
-    maps = chosen.laws_maps(_padded(pixels, REACH, "reflect", chosen)).astype(np.float32)
-    maps *= np.float32(1 / TEM_ONE)
+    maps = chosen.laws_maps(_padded(pixels, REACH, "reflect", chosen))
     return _beside(pixels, maps, chosen).reshape(-1, *array_shape(pixels))
 
 
