@@ -1,7 +1,8 @@
 """A case: as it is listed before any pixel is read, and once it is loaded."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,3 +60,22 @@ class LoadedCase:
     scan: Scan
     mask: Array | None = None
     box: Box | None = None
+
+
+def whole_scans(cases: Iterable[Case]) -> list[Case]:
+    """Join the cases ``x#1``, ``x#2`` of one scan into ``x``, for a region that uses no prompt.
+
+    They would be measured alike and count twice. Cases that differ in what the user says about
+    them stay apart, and so do those with a mask that `segment` wrote.
+    """
+    cases = list(cases)
+    named: dict[str, list[Case]] = {}
+    for case in cases:
+        named.setdefault(re.sub(r"#\d+$", "", case.id), []).append(case)
+    joined = {}
+    for name, lesions in named.items():
+        if len(lesions) > 1 and not lesions[0].region:
+            whole, *others = (replace(case, id=name, mask=None, box=None) for case in lesions)
+            if all(other == whole for other in others):
+                joined |= dict.fromkeys((case.id for case in lesions), whole)
+    return list({(kept := joined.get(case.id, case)).id: kept for case in cases}.values())

@@ -24,10 +24,11 @@ from gpucad.tables.sheets import SHEET_SUFFIXES
 
 @dataclass(frozen=True)
 class Found:
-    """An input's cases, and the paths within it that are none, each with the reason."""
+    """An input's cases, why each other path in it is none, and what else the user should know."""
 
     cases: list[Case]
     skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def find_cases(source: Path, reserved: Collection[str] = ()) -> Found:
@@ -62,17 +63,20 @@ def find_cases(source: Path, reserved: Collection[str] = ()) -> Found:
 
 def _in_folder(root: Path) -> Found:
     skipped: dict[str, str] = {}
+    notes: list[str] = []
     scans: dict[str, tuple[Path, ...]] = {}
     aliases: dict[str, str] = {}
     for folder, names in walk(root, skipped):
         prefix = f"{folder}/" if folder else ""
-        files, dicom = _sort_out(root / folder, names, prefix, skipped)
-        scans |= {prefix + scan[0].name: scan for scan in (*files, *dicom)}
+        files, slices = _sort_out(root / folder, names, prefix, skipped)
+        dicom = group_dicom(slices, notes)
+        scans |= files
+        scans |= {prefix + scan[0].name: scan for scan in dicom}
         if len(dicom) == 1 and len(dicom[0]) > 1:
             aliases[prefix + dicom[0][0].name] = folder or root.name
     pairing = pair_masks(scans, aliases)
     cases = list(_cases(root, pairing.masks, scans, aliases))
-    return Found(cases, dict(sorted((skipped | pairing.unpaired).items())))
+    return Found(cases, dict(sorted((skipped | pairing.unpaired).items())), notes)
 
 
 def _in_file(image: Path) -> Found:
@@ -91,26 +95,26 @@ def _in_file(image: Path) -> Found:
 
 def _sort_out(
     folder: Path, names: Iterable[str], prefix: str, skipped: dict[str, str]
-) -> tuple[list[tuple[Path, ...]], list[tuple[Path, ...]]]:
-    """Split a folder's files into plain scans, DICOM scans and stray files.
+) -> tuple[dict[str, tuple[Path]], list[Path]]:
+    """Split a folder's files into plain scans by relative path, DICOM files and stray files.
 
     A file with an image's suffix is not opened: even damaged, it has to become a row.
     """
-    files: list[tuple[Path, ...]] = []
+    files: dict[str, tuple[Path]] = {}
     dicom: list[Path] = []
     for name in names:
         path, lowered = folder / name, name.lower()
         if lowered.endswith(IMAGE_SUFFIXES):
-            files.append((path,))
+            files[prefix + name] = (path,)
         elif lowered.endswith(SHEET_SUFFIXES):
             skipped[prefix + name] = "a table or text file"
         elif (kind := sniff(path)) == "dicom":
             dicom.append(path)
         elif kind or (lowered.endswith(DICOM_SUFFIXES) and recognise(path) is None):
-            files.append((path,))
+            files[prefix + name] = (path,)
         else:
             skipped[prefix + name] = skip_reason(path)
-    return files, group_dicom(dicom)
+    return files, dicom
 
 
 def _cases(
@@ -122,11 +126,12 @@ def _cases(
     """Make a case of each lesion, named by its image's path without the suffix."""
     names = {image: aliases.get(image) or without_suffix(image) for image in sorted(masks)}
     uses = Counter(names.values())
-    taken: set[str] = set()
+    top, taken = root.name, set[str]()
     for image, name in names.items():
         scan = scans[image]
-        lesions = sorted(masks[image], key=lambda mask: (len(mask), mask))
-        label = folder_label(f"{root.name}/{image}".rpartition("/")[0])
+        if len(lesions := masks[image]) > 1:
+            lesions.sort(key=lambda mask: (len(mask), mask))
+        label = folder_label(f"{top}/{image}".rpartition("/")[0])
         for number, mask in enumerate(lesions or [""], start=1):
             case_id = printable(name if uses[name] == 1 else image)
             case_id += f"#{number}" if len(lesions) > 1 else ""

@@ -48,12 +48,9 @@ def choose_mapping(values: Array, bits: int | None = None) -> GreyMapping:
         return EIGHT_BIT
     low, high = _finite_range(values)
     if values.dtype.kind == "f":
-        if low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:
-            return GreyMapping("0..1", white=1.0)
-        # Decibels and z-scores also fit these bounds, but their negative part is no overshoot.
-        is_overshoot = high > 255 * _OVERSHOOT or low >= -high * _OVERSHOOT
-        if is_overshoot and low >= -255 * _OVERSHOOT and high <= 255 * (1 + _OVERSHOOT):
-            return EIGHT_BIT
+        for mapping in (GreyMapping("0..1", white=1.0), EIGHT_BIT):
+            if low >= -_OVERSHOOT * mapping.white and high <= (1 + _OVERSHOOT) * mapping.white:
+                return mapping
     if low >= 0:
         for depth in (8, bits or 8, 10, 12, 16):
             if high <= 2**depth - 1:
@@ -70,6 +67,7 @@ def apply_mapping(values: Array, mapping: GreyMapping) -> Pixels:
     is_float = values.dtype.kind == "f"
     if mapping == EIGHT_BIT and not is_float:
         return values.astype(np.uint8)
+    may_overshoot = is_float or mapping.black != 0
     # Rounding alone is exact in the values' own type. Scaling is in float64 for every type, so
     # that equal values give equal grey levels.
     work = np.empty(min(_RUN, flat.size), flat.dtype.type if mapping == EIGHT_BIT else np.float64)
@@ -80,12 +78,14 @@ def apply_mapping(values: Array, mapping: GreyMapping) -> Pixels:
             if mapping == EIGHT_BIT:
                 np.rint(run, out=level)
             else:
-                np.subtract(run, mapping.black, out=level, dtype=np.float64)
+                level[:] = run
+                if mapping.black:
+                    level -= mapping.black
                 level *= 255 / (mapping.white - mapping.black)
                 np.rint(level, out=level)
             if mapping.black < 0:
                 level[run == 0] = 0
-            if not (level.min() >= 0 and level.max() <= 255):
+            if may_overshoot and not (level.min() >= 0 and level.max() <= 255):
                 np.fmin(np.fmax(level, 0, out=level), 255, out=level)
             grey[start : start + _RUN] = level
     return grey.reshape(values.shape)

@@ -9,9 +9,11 @@ import numpy as np
 from gpucad.archive.axes import axis_order, turn, turn_box, turn_scan
 from gpucad.archive.cases import Case, LoadedCase
 from gpucad.archive.decoding import decode
+from gpucad.archive.formats import recognise
 from gpucad.archive.masks import MAX_LABELS, NOT_A_MASK, drawing_of
 from gpucad.archive.placement import place
 from gpucad.archive.read import open_scan
+from gpucad.archive.series import only_series
 from gpucad.archive.stored import MAX_VOXELS, Stored, reading
 from gpucad.arrays import Mask
 from gpucad.errors import CaseError
@@ -62,8 +64,11 @@ def estimate_voxels(case: Case) -> int:
 
 def _files_of(path: Path) -> list[Path]:
     with suppress(CaseError), reading(path):
-        data_files = open_scan(path).data_files
-        return [*data_files] if path.is_dir() else [path, *data_files]
+        known = recognise(path)
+        if known is None and path.is_dir():
+            return [*only_series(path)]
+        if known and known.may_have_data_file:
+            return [path, *open_scan(path).data_files]
     return [path]
 
 

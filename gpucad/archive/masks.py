@@ -47,14 +47,23 @@ def drawing_of(stored: Stored) -> Drawing:
         return Drawing(drawn, {})
     levels = used[:1] if used.min() == used.max() else np.unique(used)
     if len(levels) > 1 and (stored.is_lossy or _is_soft(codes, levels)):
-        return _cut_at_half_height(values)
-    if len(levels) > 1 and drawn.all():
-        raise CaseError(NOT_A_MASK, "it has no black or zero background")
-    if len(levels) > MAX_LABELS:
+        drawing = _cut_at_half_height(values)
+    elif len(levels) > MAX_LABELS:
         raise CaseError(NOT_A_MASK, f"it holds {len(levels):,} different values")
-    style = "d" if values.ndim == 3 else "06x"
-    labels = codes if codes.dtype.kind == "u" else codes * drawn
-    return Drawing(labels, {level: f"{level:{style}}" for level in levels.tolist()})
+    else:
+        style = "d" if values.ndim == 3 else "06x"
+        labels = codes if codes.dtype.kind == "u" else codes * drawn
+        drawing = Drawing(labels, {level: f"{level:{style}}" for level in levels.tolist()})
+    if _lacks_background(drawing):
+        raise CaseError(NOT_A_MASK, "it has no black or zero background; is it inverted?")
+    return drawing
+
+
+def _lacks_background(drawing: Drawing) -> bool:
+    """Whether all four edges are marked, around something else. One value may fill the frame."""
+    labels = drawing.labels
+    is_framed = labels[:, [0, -1]].all() and labels[:, :, [0, -1]].all()
+    return bool(is_framed and labels.min() < labels.max())
 
 
 def _through_palette(indices: Array, palette: Array) -> Array:

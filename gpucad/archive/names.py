@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from gpucad.words import Label
 
-# A file named like this is a scan whatever it holds, so that a damaged one becomes an error row.
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"),
     *(".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".npy"),
@@ -17,22 +16,25 @@ DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 
 LABELS: dict[str, Label | None] = {"benign": "benign", "malignant": "malignant", "normal": None}
 
-_SUFFIX = re.compile(
-    f"(?<=[^/])({'|'.join(map(re.escape, (*IMAGE_SUFFIXES, *DICOM_SUFFIXES, '.vol')))})$", re.I
-)
+_SUFFIXES = frozenset((*IMAGE_SUFFIXES, *DICOM_SUFFIXES, ".vol"))
 _GAP = "[ _.-]"
 _MASK = f"masks?|segs?|segmentations?|labels?|annotations?|gt|ground{_GAP}?truths?"
 _IMAGE = "images?|imgs?|scans?|volumes?|data|originals?|raw|us|bus"
 # Images carry these words too, as in ovarian_tumor.png, so alone they prove nothing.
-_LESION = "tumou?r|lesion|roi|binary|other"
+_LESION = "tumou?r|lesion|roi|anno|binary|other"
 
 _ROLE_FOLDER = re.compile(
     f"(?:(?P<before>.*){_GAP})?(?:(?P<mask>{_MASK})|{_IMAGE})"
     f"(?:(?P<split>tr|ts|val?)|{_GAP}(?P<after>.*))?"
 )
-_MASK_ENDING = re.compile(f"(.+?){_GAP}+(?:(?P<sure>{_MASK})|(?P<word>{_LESION}))(?:{_GAP}*\\d+)?")
+_ANY_MASK_WORD = re.compile(f"{_MASK}|{_LESION}")
+_MASK_ENDING = re.compile(
+    f"(.+?)(?:{_GAP}+|(?=mask))(?:(?P<sure>{_MASK})|(?P<word>{_LESION}))(?:{_GAP}*\\d+)?"
+)
 _MASK_INSIDE = re.compile(f"(.+?){_GAP}+(?:{_MASK})\\d*{_GAP}")
 _MASK_OPENING = re.compile(f"(?:{_MASK})(?:{_GAP}+|(?=\\d)|$)(.*)")
+# What 3D Slicer calls a segmentation, or one of its segments, unless the user renames it.
+_UNNAMED_MASK = re.compile(r"segmentation(_\d+)?(\.seg|-.*label)")
 _IMAGE_WORD = re.compile(f"^(?:{_IMAGE})(?:{_GAP}+|(?=\\d)|$)|{_GAP}+(?:{_IMAGE}|0000)$")
 _LABEL_FOLDER = re.compile(f"[\\W\\d_]*({'|'.join(LABELS)})(?:{_GAP}?(?:cases|{_IMAGE}))?")
 
@@ -85,7 +87,15 @@ def fold(name: str) -> str:
 
 def without_suffix(name: str) -> str:
     """Drop an image format's suffix. Other dots stay, as in the names of many DICOM files."""
-    return _SUFFIX.sub("", name)
+    cut = len(name) - 7 if name[-7:].lower() == ".nii.gz" else name.rfind(".")
+    return (
+        name[:cut] if cut > 0 and name[cut - 1] != "/" and name[cut:].lower() in _SUFFIXES else name
+    )
+
+
+def is_named_as_scan(name: str) -> bool:
+    """Whether a file was meant to be a scan, so that it is reported however damaged it is."""
+    return name.lower().endswith(IMAGE_SUFFIXES + DICOM_SUFFIXES)
 
 
 def without_image_word(stem: str) -> str:
@@ -95,6 +105,8 @@ def without_image_word(stem: str) -> str:
 
 def mask_name(stem: str, in_mask_folder: bool) -> MaskName | None:
     """Read a folded stem as a mask's, or return None if nothing suggests one."""
+    if not (in_mask_folder or _ANY_MASK_WORD.search(stem)):
+        return None
     stems = [stem] if in_mask_folder else []
     sure, doubt = in_mask_folder, ""
     if ending := _MASK_ENDING.fullmatch(stem):
@@ -109,6 +121,7 @@ def mask_name(stem: str, in_mask_folder: bool) -> MaskName | None:
         doubt = "named like a mask but with more words, so perhaps a copy or an overlay"
     if opening := _MASK_OPENING.fullmatch(stem):
         stems.append(re.sub(f"^(?:{_MASK})$", "", opening[1]))
+        stems += [""] if _UNNAMED_MASK.fullmatch(stem) else []
         sure = True
     if in_mask_folder and (numbered := re.fullmatch(f"(.+){_GAP}\\d", stem)):
         stems.append(numbered[1])

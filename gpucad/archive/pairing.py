@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 from gpucad.archive.names import (
     MaskName,
@@ -12,6 +13,9 @@ from gpucad.archive.names import (
     without_image_word,
     without_suffix,
 )
+
+# How far a mask looks for its image, and from where.
+_Place: TypeAlias = tuple[str, str]
 
 
 class Pairing(NamedTuple):
@@ -51,14 +55,18 @@ def _pair(paths: Collection[str], aliases: Mapping[str, str], mask_folders: set[
     if not candidates:
         return pairing
 
-    images = _Images()
+    images, drawings = _Images(), set[tuple[str, ...]]()
     for path in pairing.masks:
         images.add(path, path)
         if path in aliases:
             images.add(path, aliases[path])
     # Doubtful names go first, and short before long: x_tumor may be the image of x_tumor_mask.
-    for path, name, apart in sorted(candidates, key=lambda item: (item[1].sure, len(item[0]))):
-        owners = images.owners(_folder(path), name, apart)
+    for path, name, apart in sorted(
+        candidates, key=lambda item: (item[1].sure, len(item[0]), item[0])
+    ):
+        folder = _folder(path)
+        owners = images.owners(folder, name, apart)
+        drawing = (*owners, folder, _stem(path).removesuffix("_binary"))
         if not owners and not name.sure:
             images.add(path, path)
             pairing.masks[path] = []
@@ -68,8 +76,11 @@ def _pair(paths: Collection[str], aliases: Mapping[str, str], mask_folders: set[
             pairing.unpaired[path] = "a mask that fits several images"
         elif name.doubt:
             pairing.unpaired[path] = name.doubt
+        elif drawing in drawings:
+            pairing.unpaired[path] = "another form of a mask already listed"
         else:
-            pairing.masks[next(iter(owners))].append(path)
+            drawings.add(drawing)
+            pairing.masks[min(owners)].append(path)
     return pairing
 
 
@@ -77,35 +88,38 @@ class _Images:
     """Images by where a mask may look for them, and by what it may call them."""
 
     def __init__(self) -> None:
-        self._named: dict[tuple[str, str, str], set[str]] = defaultdict(set)
-        self._bare: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+        self._named: dict[_Place, dict[str, list[str]]] = defaultdict(dict)
+        self._bare: dict[_Place, dict[str, list[str]]] = defaultdict(dict)
         self._in_folder: dict[str, set[str]] = defaultdict(set)
 
     def add(self, image: str, known_as: str) -> None:
-        stem = _stem(known_as)
+        folder, stem = _folder(known_as), _stem(known_as)
         bare = without_image_word(stem)
-        self._in_folder[_folder(known_as)].add(image)
-        for reach, place in _places(_folder(known_as)):
-            self._named[reach, place, stem].add(image)
+        self._in_folder[folder].add(image)
+        for place in _places(folder):
+            self._named[place].setdefault(stem, []).append(image)
             if bare != stem:
-                self._bare[reach, place, bare].add(image)
+                self._bare[place].setdefault(bare, []).append(image)
 
     def owners(self, folder: str, name: MaskName, apart: bool) -> set[str]:
         """Return the nearest images that fit. Only a folder of masks reaches across the archive."""
-        for reach, place in _places(folder)[: 3 if apart else 2 if name.sure else 1]:
+        for place in _places(folder)[: 3 if apart else 2 if name.sure else 1]:
             for stem in name.stems:
                 for index in (self._named, self._bare) if name.sure else (self._named,):
-                    found = index.get((reach, place, stem), set())
+                    # Three tell one image, which may go by two names, from several.
+                    found = set(index[place].get(stem, ())[:3])
                     if len(found) > 1 or any(_in_line(folder, _folder(one)) for one in found):
                         return found
         # A file called just "mask" belongs to the one image beside it.
         return self._in_folder[folder] if "" in name.stems else set()
 
 
-def _places(folder: str) -> tuple[tuple[str, str], ...]:
+@lru_cache(maxsize=1024)
+def _places(folder: str) -> tuple[_Place, ...]:
     return ("beside", folder), ("partner", folder_role(folder).shared), ("anywhere", "")
 
 
+@lru_cache(maxsize=1024)
 def _in_line(first: str, second: str) -> bool:
     """Whether one folder lies in the other's partner, so that no mask strays to another patient."""
     outer, inner = sorted((folder_role(first).shared, folder_role(second).shared), key=len)

@@ -29,6 +29,8 @@ def place(labels: Array, mask: Stored, scan: Stored) -> Array:
         placed = _by_geometry(labels, np.linalg.solve(frame, mask.affine).astype(float), scan.shape)
     if placed is None:
         detail = f"the mask is {_describe(mask)}; the image is {_describe(scan)}"
+        if labels.shape == scan.shape and _is_default(mask.affine):
+            detail = f"the mask has an identity affine, so save it with the image's; {detail}"
         raise CaseError("mask does not match its image", detail)
     return placed
 
@@ -36,6 +38,11 @@ def place(labels: Array, mask: Stored, scan: Stored) -> Array:
 def default_affine(spacing: tuple[float, ...]) -> Floats:
     """Return where viewers put a scan that has no position: at the origin, 1 mm where unknown."""
     return np.diag([*np.nan_to_num(spacing[::-1], nan=1.0), 1.0])
+
+
+def _is_default(affine: Floats | None) -> bool:
+    """Whether it is what nibabel (RAS) or ITK (LPS) writes for a bare array."""
+    return affine is not None and np.array_equal(np.abs(affine), np.eye(4))
 
 
 def _viewers_frame(scan: Stored, mask_affine: Floats) -> Floats:

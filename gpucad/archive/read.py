@@ -5,12 +5,10 @@ from pathlib import Path
 
 from gpucad.archive.axes import check_axis, turn_scan
 from gpucad.archive.decoding import decode
-from gpucad.archive.formats import open_file, sniff
+from gpucad.archive.formats import open_file
 from gpucad.archive.scans import Scan
 from gpucad.archive.series import only_series, open_series
 from gpucad.archive.stored import Stored, reading
-
-__all__ = ["open_scan", "read", "sniff"]
 
 
 def read(path: str | os.PathLike[str], axis: int = 0) -> Scan:

@@ -12,13 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.archive.formats import open_file, skip_reason, sniff
+from gpucad.archive.formats import open_file, sniff
 from gpucad.archive.stacks import stack_order
 from gpucad.archive.stored import Stored, affine_of, reading, spacing_of
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
-
-__all__ = ["group_dicom", "header_patient", "only_series", "open_series", "skip_reason"]
 
 _NO_SERIES = "not one DICOM series"
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
@@ -39,8 +37,13 @@ class _Slice(NamedTuple):
     axes: Floats
 
 
-def group_dicom(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
+def group_dicom(paths: Iterable[Path], notes: list[str] | None = None) -> list[tuple[Path, ...]]:
     """Group DICOM files into scans, from their headers alone.
+
+    Parameters
+    ----------
+    notes
+        Receives a line for each run of slices that were meant to be a volume, but do not stack.
 
     Returns
     -------
@@ -57,10 +60,16 @@ def group_dicom(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
             scans.append((path,))
     for members in series.values():
         for slices in _parallel(members):
-            if stack := stack_order(np.array([s.position for s in slices]), slices[0].axes):
+            positions = np.array([s.position for s in slices])
+            if stack := stack_order(positions, slices[0].axes):
                 scans.append(tuple(slices[index].path for index in stack.order))
-            else:
-                scans.extend((s.path,) for s in slices)
+                continue
+            scans.extend((s.path,) for s in slices)
+            if notes is not None and len(np.unique(positions, axis=0)) > 2:
+                notes.append(
+                    f"The {len(slices):,} DICOM slices in the series of {slices[0].path} are not "
+                    "evenly spaced, as when one is missing or repeated, so each is a separate image"
+                )
     return sorted(scans, key=min)
 
 
@@ -90,7 +99,7 @@ def open_series(paths: Sequence[Path]) -> Stored:
     parts = [_open_slice(path) for path in paths]
     first = parts[0]
     if len(parts) == 1:
-        return replace(first, data_files=tuple(paths))
+        return first
     affines = [part.affine for part in parts if part.affine is not None]
     stack = None
     if len(affines) == len(parts) and all(part.shape == (1, *first.shape[1:]) for part in parts):
@@ -113,7 +122,6 @@ def open_series(paths: Sequence[Path]) -> Stored:
         spacing=spacing_of(stack.gap, *first.spacing[1:]),
         affine=affine_of([*corner[:3, :2].T, stack.step], corner[:3, 3]),
         palette=None,
-        data_files=tuple(paths),
     )
 
 

@@ -14,9 +14,9 @@ from PIL import Image
 from scan_files import AFFINE, CONTAINERS, SPACING, jpeg_cine, noise, write_nifti
 
 from gpucad.archive.cases import Box, Case
+from gpucad.archive.formats import skip_reason, sniff
 from gpucad.archive.load import case_files, estimate_voxels, load_case
-from gpucad.archive.read import read, sniff
-from gpucad.archive.series import skip_reason
+from gpucad.archive.read import read
 from gpucad.errors import CaseError, InputError
 
 VOLUME = noise(6, 20, 25) // 4 * 4
@@ -184,3 +184,10 @@ load_case(Case("a", Path(sys.argv[1], "a.png")))
 print(sorted({"pydicom", "nibabel", "tifffile", "scipy"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path]).strip() == b"[]"
+
+
+def test_deep_grey_png_with_alpha_keeps_its_low_bits(tmp_path):
+    grey = noise(20, 24)
+    deep = np.dstack([np.rint(grey * (4095 / 255)), np.full(grey.shape, 65535)]).astype(np.uint16)
+    (tmp_path / "a").write_bytes(imagecodecs.png_encode(deep))
+    np.testing.assert_array_equal(read(tmp_path / "a").pixels[0], grey)

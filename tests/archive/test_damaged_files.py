@@ -1,6 +1,7 @@
 """Truncated, overstated and mutated files end in a CaseError, with little memory."""
 
 import gzip
+import lzma
 import re
 import struct
 import tracemalloc
@@ -9,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -17,9 +19,10 @@ from pydicom.encaps import encapsulate
 from scan_files import CONTAINERS, dicom, jpeg, jpeg_cine, noise, save
 
 from gpucad.archive.cases import Case
+from gpucad.archive.formats import skip_reason, sniff
 from gpucad.archive.load import case_files, estimate_voxels, load_case
-from gpucad.archive.read import read, sniff
-from gpucad.archive.series import group_dicom, skip_reason
+from gpucad.archive.read import read
+from gpucad.archive.series import group_dicom
 from gpucad.archive.stored import check_shape
 from gpucad.errors import CaseError
 
@@ -212,3 +215,11 @@ def test_corrupt_compressed_data_fails_its_checksum(tmp_path, kind):
 def test_pickled_array_is_never_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.full((5, 5), None))
     assert refusal(tmp_path / "a.npy").cause == "unsupported file"
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+@pytest.mark.parametrize("codec", [zlib, lzma])
+def test_a_tiff_strip_that_inflates_past_its_page(tmp_path, dtype, codec):
+    strips = iter([codec.compress(bytes(8 << 20))])
+    tifffile.imwrite(tmp_path / "a", strips, shape=(8, 8), dtype=dtype, compression=codec.__name__)
+    assert "inflates to more" in refusal(tmp_path / "a").detail

@@ -9,9 +9,11 @@ from pydicom.encaps import encapsulate
 from scan_files import dicom, enhanced, item, jpeg_cine, noise, region, save, write_series
 
 from gpucad.archive.cases import Case
+from gpucad.archive.find import find_cases
+from gpucad.archive.formats import sniff
 from gpucad.archive.load import load_case
 from gpucad.archive.patients import pseudonym
-from gpucad.archive.read import open_scan, read, sniff
+from gpucad.archive.read import open_scan, read
 from gpucad.archive.series import group_dicom, header_patient
 from gpucad.errors import CaseError
 
@@ -127,6 +129,8 @@ def test_enhanced_volume_keeps_tissue_frames_in_time_and_depth_order(reread):
 def test_uneven_or_repeated_positions_do_not_stack(tmp_path, reread, indices):
     folder = write_series(VOLUME, tmp_path / "s", indices)
     assert sorted(group_dicom(folder.iterdir())) == [(path,) for path in sorted(folder.iterdir())]
+    notes = find_cases(folder).notes
+    assert ["6 DICOM slices" in note for note in notes] == [True] * any(indices)
     with pytest.raises(CaseError, match="holds 6 DICOM scans"):
         read(folder)
     scan = reread(enhanced(VOLUME, indices))
@@ -173,6 +177,7 @@ def philips_raw(dataset, kind):
         lambda d: private(d, 0x7FE1, "KRETZ_US", 1, "OB", b"KRETZFILE 1.0   "),
         lambda d: ge_movie(d, "Trace+3D"),
         lambda d: philips_raw(d, "3D"),
+        lambda d: private(d, 0x200D, "Philips US Private 3D", 0x16, "SQ", [item(Rows=1)]),
         lambda d: private(d, 0x3001, "Philips3D", 1, "UL", 208),
         lambda d: private(d, 0x39, "SIEMENS MED SMS USG ANTARES 3D VOLUME", 4, "UN", b"00"),
     ],

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpucad.archive.read import open_scan, read, sniff
-from gpucad.archive.series import skip_reason
+from gpucad.archive.formats import skip_reason, sniff
+from gpucad.archive.read import open_scan, read
 from gpucad.errors import CaseError
 
 TABLE = Path(__file__).resolve().parents[3] / "shared" / "formats" / "expected.csv"

@@ -4,6 +4,7 @@ import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageFilter
@@ -211,3 +212,28 @@ def test_overlapping_segments_in_layers(tmp_path):
         enhanced(frames, slices, groups, PixelData=packed, **bits), tmp_path / "seg"
     )
     np.testing.assert_equal(masks(image, segmentation), {"a#1": LESION, "a#2": other})
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_boolean_array_saved_by_tifffile_is_not_inverted(tmp_path, compression):
+    image, mask = write_nifti(VOLUME, tmp_path / "v.nii"), tmp_path / "m.tif"
+    tifffile.imwrite(mask, LESION.astype(bool), compression=compression)
+    np.testing.assert_equal(masks(image, mask), {"a": LESION})
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_dark_lesion_on_white_is_refused_but_a_full_frame_is_a_region(tmp_path, suffix):
+    image, mask = tmp_path / "i.npy", tmp_path / f"m{suffix}"
+    np.save(image, noise(*LEFT.shape))
+    Image.fromarray(~LEFT).convert("L").save(mask)
+    with pytest.raises(CaseError, match="inverted"):
+        masks(image, mask)
+    Image.new("L", LEFT.shape[::-1], 255).save(mask)
+    assert masks(image, mask)["a"].all()
+
+
+@pytest.mark.parametrize("affine", [np.eye(4), np.diag([-1.0, -1, 1, 1])])
+def test_identity_affine_is_named_as_the_cause(tmp_path, affine):
+    image, mask = write_nifti(VOLUME, tmp_path / "v.nii"), tmp_path / "m.nii"
+    with pytest.raises(CaseError, match="identity affine, so save it with the image's"):
+        masks(image, write_nifti(LESION, mask, affine))

@@ -1,10 +1,12 @@
 import os
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpucad.archive.cases import whole_scans
 from gpucad.archive.find import find_cases
 from gpucad.archive.pairing import pair_masks
 from gpucad.archive.walk import OUTPUT_MARK
@@ -165,3 +167,27 @@ def test_public_folders_pair_as_their_manifests_do(shared, name, manifests):
     used = {path for pair in pairs for path in pair}
     assert used == {path for path in root.rglob("*.*") if path.suffix != ".csv"}
     assert {case.image for case in cases}.isdisjoint(case.mask for case in cases)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "copies"),
+    [
+        ("images/1.JPG", "annotations/1.PNG", ["annotations/1_binary.PNG"]),
+        ("a.png", "a_mask.png", ["a_mask.nii.gz"]),
+        ("case7.png", "case7Mask.png", []),
+        ("a.png", "a_anno.png", []),
+        ("3 Unnamed.nrrd", "Segmentation_1.seg.nrrd", []),
+        ("us.nrrd", "Segmentation-Segment_1-label.nrrd", []),
+    ],
+)
+def test_one_drawing_is_one_lesion_however_it_was_saved(image, mask, copies):
+    pairing = pair_masks([*copies, mask, image], {})
+    assert (pairing.masks, list(pairing.unpaired)) == ({image: [mask]}, copies)
+
+
+def test_a_scan_with_several_masks_is_one_case_when_they_are_not_used(tmp_path):
+    make(tmp_path, "a.png", "a_mask.png", "a_mask_1.png", "b.png", "b_mask.png")
+    first, second, other = cases = find_cases(tmp_path).cases
+    assert whole_scans(cases) == [replace(first, id="a", mask=None), other]
+    differing = [first, replace(second, label="malignant")]
+    assert whole_scans(differing) == differing

@@ -196,3 +196,10 @@ def test_the_authors_table_labels_bus_uclm(shared):
     labelled = apply_labels(find_cases(root).cases, root / "INFO.csv")
     assert Counter(case.label for case in labelled.cases) == {"benign": 141, "malignant": 68}
     assert labelled.unused_rows == 683 - 209
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "utf-16"])
+def test_excels_other_encodings_are_named_with_the_way_out(tmp_path, encoding):
+    (tmp_path / "cases.txt").write_bytes(CLEAN.encode(encoding))
+    with pytest.raises(InputError, match="not UTF-8 text: save it as 'CSV UTF-8'"):
+        find_cases(tmp_path / "cases.txt")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from isal import isal_zlib
 
+from gpucad.archive.names import is_named_as_scan
 from gpucad.archive.stored import TRUNCATED, Stored
 from gpucad.errors import CaseError
 
@@ -25,6 +26,7 @@ class Format(NamedTuple):
 
     name: str
     magic: bytes
+    may_have_data_file: bool = False
 
 
 # DICOM comes first, because its preamble may hold a TIFF header.
@@ -33,18 +35,15 @@ FORMATS: tuple[Format, ...] = (
     Format("png", rb"\x89PNG"),
     Format("jpeg", rb"\xff\xd8\xff"),
     Format("bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
-    Format("nifti", rb"(\x5c\x01\0\0|\0\0\x01\x5c)(.{340}n[+i]1\0|.{0,343}\Z)"),
-    Format("nifti", rb"(\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2\0"),
-    Format("nrrd", rb"NRRD000\d"),
-    Format("metaimage", rb"(\w+ *=[^\n]*\n)*?(NDims *=|ObjectType *= *Image\b)"),
+    Format("nifti", rb"(\x5c\x01\0\0|\0\0\x01\x5c)(.{340}n[+i]1\0|.{0,343}\Z)", True),
+    Format("nifti", rb"(\x1c\x02\0\0|\0\0\x02\x1c)n[+i]2\0", True),
+    Format("nrrd", rb"NRRD000\d", True),
+    Format("metaimage", rb"(\w+ *=[^\n]*\n)*?(NDims *=|ObjectType *= *Image\b)", True),
     Format("tiff", rb"II[*+]\0|MM\0[*+]"),
     Format("npy", rb"\x93NUMPY"),
     Format("kretz", rb"KRETZFILE"),
 )
-
-# A file with one of these names was meant to be a scan. If it is empty, or cut off inside its
-# signature, it is reported and not passed over.
-_SCAN_NAME = re.compile(r"\.(png|jpe?g|bmp|tiff?|dcm|nii(\.gz)?|nrrd|nhdr|mh[ad]|npy)\Z", re.I)
+_SIGNATURES = [(re.compile(known.magic, re.DOTALL), known) for known in FORMATS]
 _SIGNATURE_BYTES = 132
 
 _STRAYS = (
@@ -66,7 +65,7 @@ def sniff(path: Path) -> str | None:
     except CaseError:
         return "truncated"
     except OSError:
-        return "unreadable" if _SCAN_NAME.search(path.name) else None
+        return "unreadable" if is_named_as_scan(path.name) else None
     if found and found.name == "dicom":
         from gpucad.archive.formats.dicom.header import why_no_image
 
@@ -99,15 +98,13 @@ def recognise(path: Path) -> Format | None:
         return None
     with path.open("rb", buffering=0) as file:
         head = file.read(_HEAD_BYTES)
-    is_text = re.fullmatch(rb"[\s -~]{8,}", head)
-    is_short, formats = len(head) < _SIGNATURE_BYTES and not is_text, FORMATS
-    if head.startswith(GZIP_MAGIC):
-        formats = tuple(known for known in FORMATS if known.name == "nifti")
+    is_short = len(head) < _SIGNATURE_BYTES and not re.fullmatch(rb"[\s -~]{8,}", head)
+    if is_gzip := head.startswith(GZIP_MAGIC):
         with suppress(isal_zlib.error):  # type: ignore[arg-type]  # its stub says instance
             head = isal_zlib.decompressobj(31).decompress(head, _HEAD_BYTES)
-    for known in formats:
-        if re.match(known.magic, head, re.DOTALL):
+    for signature, known in _SIGNATURES:
+        if signature.match(head) and (known.name == "nifti" or not is_gzip):
             return known
-    if is_short and _SCAN_NAME.search(path.name) and not path.name.startswith("._"):
+    if is_short and is_named_as_scan(path.name) and not path.name.startswith("._"):
         raise CaseError(TRUNCATED, "it is empty or ends within its first bytes")
     return None

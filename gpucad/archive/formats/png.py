@@ -10,6 +10,7 @@ from PIL.ImageFile import ImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from gpucad.archive.formats.pictures import open_picture, picture_values
+from gpucad.archive.formats.streams import OVERFULL
 from gpucad.archive.stored import DAMAGED, Stored
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
@@ -29,12 +30,18 @@ def _values(image: ImageFile) -> Array:
     # Pillow leaves rows black where the data stops early, and ignores data past the last row.
     if not values[-1].any() or path.stat().st_size > 2 * values.nbytes + 4096:
         _check_length(path.read_bytes())
+    # Pillow keeps only the high bytes of deep pixels with several channels.
     if tile.args in ("RGB;16B", "RGBA;16B"):
-        # Pillow keeps one byte of deep colour. Read as little-endian, it keeps the other.
-        with PngImageFile(path) as again:
-            again.tile = [tile._replace(args=f"{image.mode};16L")]
-            return values.astype(np.uint16) << 8 | np.asarray(again)
+        return values.astype(np.uint16) << 8 | _unpacked_as(path, f"{image.mode};16L")
+    if tile.args == "LA;16B":
+        return _unpacked_as(path, "RGBA").view(">u2").astype(np.uint16)
     return values
+
+
+def _unpacked_as(path: Path, layout: str) -> Array:
+    with PngImageFile(path) as image:
+        image.tile = [image.tile[0]._replace(args=layout)]
+        return np.asarray(image)
 
 
 def _check_length(data: bytes) -> None:
@@ -48,7 +55,7 @@ def _check_length(data: bytes) -> None:
             length += run
             packed = inflater.unconsumed_tail
             if length > limit:
-                raise CaseError(DAMAGED, "it inflates to more data than its header states")
+                raise CaseError(DAMAGED, OVERFULL)
     if length < expected:
         raise EOFError
 

@@ -25,7 +25,7 @@ MAX_HEADER_BYTES = 1 << 26
 _CHUNK = 1 << 18
 # No deflate stream inflates by more, so a smaller file is truncated and needs no buffer.
 _MAX_DEFLATE_RATIO = 1032
-_OVERFULL = "it inflates to more data than its header states"
+OVERFULL = "it inflates to more data than its header states"
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ def read_blocks(payload: Payload, shape: tuple[int, ...], dtype: np.dtype[Any]) 
     size = prod(shape) * dtype.itemsize
     _check_room(payload, size)
     count = shape[0] if len(shape) == 4 else 1
-    if count == 1 and (whole := _inflate_at_once(payload, size)) is not None:
+    # ISA-L's stream is as fast on wide values, and fills memory that costs fewer page faults.
+    is_at_once = count == 1 and dtype.itemsize <= 2
+    if is_at_once and (whole := _inflate_at_once(payload, size)) is not None:
         yield _native(whole.view(dtype).reshape(shape))
         return
     with decoded(payload) as stream:
@@ -66,7 +68,7 @@ def read_blocks(payload: Payload, shape: tuple[int, ...], dtype: np.dtype[Any]) 
             yield _native(block.view(dtype).reshape(-1, *shape[1:]))
         # Reading to the end also verifies the checksum.
         if payload.encoding != "raw" and len(stream.read(payload.trailer + 1)) > payload.trailer:
-            raise CaseError(DAMAGED, _OVERFULL)
+            raise CaseError(DAMAGED, OVERFULL)
 
 
 def read_array(payload: Payload, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -1,20 +1,22 @@
 """TIFF, one page or many, with ImageJ's or OME's spacing."""
 
 import logging
+import lzma
 import re
 import struct
-from collections.abc import Iterator
-from math import nan
+from collections.abc import Callable, Iterator
+from math import nan, prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
-from gpucad.archive.formats.streams import Payload, read_blocks
+from gpucad.archive.formats.streams import OVERFULL, Payload, read_blocks
 from gpucad.archive.scans import UNKNOWN_SPACING, Spacing
-from gpucad.archive.stored import MM_PER_UNIT, UNSUPPORTED, Stored, check_shape, spacing_of
+from gpucad.archive.stored import DAMAGED, MM_PER_UNIT, UNSUPPORTED, Stored, check_shape, spacing_of
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 
@@ -23,6 +25,11 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _ORIENTATION_TAG = 274
 _PHOTOMETRICS = ("MINISWHITE", "MINISBLACK", "RGB", "PALETTE")
+_INFLATERS: dict[int, Callable[[], Any]] = {
+    COMPRESSION.ADOBE_DEFLATE: isal_zlib.decompressobj,
+    COMPRESSION.DEFLATE: isal_zlib.decompressobj,
+    COMPRESSION.LZMA: lzma.LZMADecompressor,
+}
 
 
 def open_file(path: Path) -> Stored:
@@ -61,6 +68,7 @@ def _pages(tiff: TiffFile) -> list[Any]:
     pages = [page for page in pages if not page.is_reduced] or pages
     first = pages[0]
     check_shape((len(pages), first.imagelength, first.imagewidth))
+    check_shape((1, first.tilelength or 1, first.tilewidth or 1))
     if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
         raise CaseError(UNSUPPORTED, "its pages differ in size or type, so they are not one scan")
     is_known = getattr(first.photometric, "name", "") in _PHOTOMETRICS
@@ -80,20 +88,40 @@ def _blocks(path: Path) -> Iterator[Array]:
     with TiffFile(path) as tiff:
         pages = _pages(tiff)
         first = pages[0]
-        # Pillow brings every common codec and inflates no further than the page. tifffile needs
-        # imagecodecs for most, but knows every type of value.
+        for page in pages:
+            _check_inflation(tiff, page)
+        # Pillow brings every common codec. tifffile needs imagecodecs for most, but knows every
+        # type of value.
         is_grey = first.samplesperpixel == 1 and first.photometric == PHOTOMETRIC.MINISBLACK
         is_deep = is_grey and tiff.byteorder == "<" and first.dtype in (np.uint16, np.float32)
         is_plain = first.dtype in (np.bool_, np.uint8) and first.bitspersample in (1, 8)
         is_plain &= not any(kind != 2 for kind in first.extrasamples)
         if first.compression != COMPRESSION.NONE and (is_plain or is_deep):
-            yield from _by_pillow(path, [page.index for page in pages])
-            return
-        for page in pages:
-            values = page.asarray(maxworkers=1)
-            if page.photometric == PHOTOMETRIC.MINISWHITE and values.dtype.kind in "bu":
-                values = ~values
-            yield (np.moveaxis(values, 0, -1) if page.axes == "SYX" else values)[None]
+            frames = _by_pillow(path, [page.index for page in pages])
+        else:
+            frames = map(_by_tifffile, pages)
+        # tifffile marks the boolean arrays that it writes as white-is-zero, without inverting them.
+        is_mislabelled = first.dtype == np.bool_ and first.software.startswith("tifffile")
+        is_mislabelled &= first.photometric == PHOTOMETRIC.MINISWHITE
+        for frame in frames:
+            yield (frame == 0 if is_mislabelled else frame)[None]
+
+
+def _by_tifffile(page: Any) -> Array:
+    values = page.asarray(maxworkers=1)
+    if page.photometric == PHOTOMETRIC.MINISWHITE and values.dtype.kind in "bu":
+        values = ~values
+    return np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
+
+
+def _check_inflation(tiff: TiffFile, page: Any) -> None:
+    """Without imagecodecs, tifffile inflates a strip to whatever size it has."""
+    if inflater := _INFLATERS.get(page.compression):
+        # Some writers pad a short image's one strip to their usual number of rows.
+        limit = prod(page.chunks) * page.dtype.itemsize + (1 << 16)
+        for packed, _ in tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+            if len(inflater().decompress(packed, limit + 1)) > limit:
+                raise CaseError(DAMAGED, OVERFULL)
 
 
 def _by_pillow(path: Path, numbers: list[int]) -> Iterator[Array]:
@@ -102,8 +130,7 @@ def _by_pillow(path: Path, numbers: list[int]) -> Iterator[Array]:
             image.seek(number)
             # Pixels are read as stored in every format.
             image.getexif().pop(_ORIENTATION_TAG, None)
-            values = np.asarray(image.convert("RGB") if image.mode == "YCbCr" else image)
-            yield values[None]
+            yield np.asarray(image.convert("RGB") if image.mode == "YCbCr" else image)
 
 
 def _eight_bit(colours: Array) -> Array:
