@@ -13,6 +13,10 @@ from gpucad.features.table import COLUMNS
 
 SPACING = ["spacing_z", "spacing_y", "spacing_x"]
 
+_SHARED = ("label", "group", "region", "axis")  # by all the rows of a case
+_STATUSES = ("ok", "no-lesion", "error")
+_LARGEST = 1e30  # far above any feature, and its sixth power is still finite
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -52,7 +56,8 @@ def read_batches(chunks: Iterable[pd.DataFrame], names: Sequence[str]) -> Iterat
     Raises
     ------
     InputError
-        If a column is missing, the features follow other definitions, or an id names two cases.
+        If a column is missing, a status is unknown, the features follow other definitions, or an id
+        names two cases.
     """
     seen: set[str] = set()
     for rows in _whole_cases(chunks):
@@ -102,8 +107,13 @@ def _check_columns(rows: pd.DataFrame, names: Sequence[str]) -> None:
             f"the features table lacks {', '.join(missing[:3])}{more}: "
             "run `gpucad features` with the recipe in use"
         )
-    versions = rows["definitions"][rows["status"] == "ok"].dropna()
-    if other := set(versions.unique()) - {DEFINITIONS_VERSION}:
+    statuses = set(rows["status"].unique())
+    if unknown := statuses.difference(_STATUSES):
+        raise InputError(
+            f"the features table has an unknown status {min(unknown)!r}: use {', '.join(_STATUSES)}"
+        )
+    versions = rows["definitions"][rows["status"] == "ok"]
+    if other := {str(version) for version in versions.unique()} - {str(DEFINITIONS_VERSION)}:
         raise InputError(
             f"the features table follows definitions version {min(other)}, and this gpucad "
             f"version {DEFINITIONS_VERSION}: run `gpucad features` again"
@@ -118,18 +128,20 @@ def _batch(rows: pd.DataFrame, names: Sequence[str]) -> Batch:
     counts = np.bincount(case)
     starts = first_rows(counts)
 
-    labels = pd.factorize(rows["label"])[0][order]
-    clash = (np.diff(case) == 0) & ((np.diff(slices) == 0) | (np.diff(labels) != 0))
+    clash = np.diff(slices) == 0
+    for column in _SHARED:
+        clash |= np.diff(pd.factorize(rows[column])[0][order]) != 0
+    clash &= np.diff(case) == 0
     if clash.any():
         raise InputError(
             f"the id {rows['id'].iloc[order[clash.argmax()]]!r} names more than one case in the "
-            "features table"
+            f"features table: its rows repeat a slice, or differ in {' or '.join(_SHARED)}"
         )
 
     values = np.ascontiguousarray(rows[list(names)].to_numpy(np.float64, na_value=np.nan)[order])
     pixels = rows["pixels"].to_numpy(np.float64, na_value=0.0)[order]
     usable = (rows["status"] == "ok").to_numpy(bool)[order]
-    usable &= np.isfinite(values).all(axis=1) & (pixels > 0)
+    usable &= (np.abs(values) < _LARGEST).all(axis=1) & (pixels > 0)
     measured = np.logical_and.reduceat(usable, starts)
 
     described = rows.columns.difference(feature_names("full"), sort=False)
@@ -137,7 +149,7 @@ def _batch(rows: pd.DataFrame, names: Sequence[str]) -> Batch:
     incomplete = (cases["status"] == "ok") & ~measured
     cases.loc[incomplete, ["status", "message"]] = [
         "error",
-        "missing values: the features table has empty cells for this case",
+        "missing values: the features table has empty or impossible cells for this case",
     ]
     kept = measured[case]
     return Batch(cases, counts * measured, slices[kept], pixels[kept], values[kept])

@@ -84,7 +84,7 @@ def distance_limit(held_out: Floats) -> float:
 
 def spacing_limits(spacings: Floats) -> tuple[float, float] | None:
     """Widen the range of the training cases' pixel sizes."""
-    known = spacings[np.isfinite(spacings)]
+    known = spacings[np.isfinite(spacings) & (spacings > 0)]
     if not len(known):
         return None
     return float(known.min() / _SPACING_FACTOR), float(known.max() * _SPACING_FACTOR)

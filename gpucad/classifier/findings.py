@@ -99,14 +99,14 @@ def judged(scores: pd.DataFrame) -> pd.DataFrame:
     """Keep the cases that can be right or wrong: those with a label and no error.
 
     Adds ``malignant``, ``positive`` and ``called``. A case with no lesion found is a negative call
-    of probability 0; one marked for review has a probability but no call.
+    of probability 0, however odd its image; a scored one marked for review has no call.
     """
-    rows = scores[(scores["label"] != "") & scores["status"].isin(["ok", "no-lesion"])]
+    rows = scores[(scores["label"] != "") & (scores["status"] != "error")]
     return rows[["id", "status", "label", "prediction", "worst_slice"]].assign(
         probability=rows["probability"].fillna(0.0),
         malignant=rows["label"] == "malignant",
         positive=rows["prediction"] == "malignant",
-        called=rows["prediction"] != "review",
+        called=~_in_review(rows),
     )
 
 
@@ -121,8 +121,8 @@ def figures(scores: pd.DataFrame, groups: Integers, seed: int) -> dict[str, Any]
     outcomes = {
         "total": scores["label"] != "",
         "no_lesion": scores["status"] == "no-lesion",
-        "review": scores["prediction"] == "review",
-        "error": ~scores["status"].isin(["ok", "no-lesion"]),
+        "review": _in_review(scores),
+        "error": scores["status"] == "error",
     }
     return {
         **estimates(malignant, probability, positive, called, groups[rows.index], seed),
@@ -182,6 +182,10 @@ def assess(
     return Evaluation(metrics, scores, features)
 
 
+def _in_review(scores: pd.DataFrame) -> pd.Series:
+    return (scores["status"] == "ok") & (scores["prediction"] == "review")
+
+
 def _notes(metrics: dict[str, Any], groups: Integers, labels: pd.Series) -> list[str]:
     notes = []
     if seen := metrics.get("in_training"):
@@ -211,4 +215,13 @@ def _notes(metrics: dict[str, Any], groups: Integers, labels: pd.Series) -> list
     fewest = min(len(np.unique(groups[labels == label])) for label in ("benign", "malignant"))
     if fewest < _FEW_GROUPS:
         notes.append(f"Groups in the smaller class: only {fewest}. Read the intervals with care.")
+    if exact := [title for name, title in FIGURES.items() if _has_no_width(metrics[name])]:
+        notes.append(
+            f"Every resample gave the same {', '.join(exact)}. An interval of no width is not "
+            "certainty: with n groups and no mistake, the true rate of mistakes may be 3/n."
+        )
     return notes
+
+
+def _has_no_width(estimate: Estimate) -> bool:
+    return estimate["low"] is not None and estimate["low"] == estimate["high"]

@@ -192,10 +192,9 @@ def facts(model: Model) -> dict[str, str]:
     kept = {
         "portable": "that hold across gain and zoom",
         "t-test": "kept by the t-test",
-        "all": "kept, as the t-test's choice did no better",
+        "all": "kept, as no selection did better",
     }[training.selection]
     focus = ", favouring slices that stand out from their volume" if training.focused else ""
-    aim = f", set for sensitivity {training.sensitivity:g}" if training.sensitivity else ""
     probability = model.calibration.probability(np.array(model.threshold))
     return {
         "Model": f"{model.digest[:12]}, from gpucad {training.gpucad}",
@@ -213,10 +212,21 @@ def facts(model: Model) -> dict[str, str]:
         "Pooling": "mean of the slices, weighted by counted pixels"
         if model.highest is None
         else f"mean of the {model.highest} highest slices",
-        "Threshold": f"decision {model.threshold:.3f}, probability {probability:.2f}{aim}",
+        "Threshold": f"decision {model.threshold:.3f}, probability {probability:.2f}{_aim(training)}",
         "AUC": f"{training.out_of_fold_auc:.3f} out of fold, on the cases that tuned the model; "
-        "`gpucad evaluate` gives an unbiased figure",
+        "quote the figure from `gpucad evaluate`",
     }
+
+
+def _aim(training: Training) -> str:
+    if training.sensitivity is None:
+        return ""
+    aim = f", set for sensitivity {training.sensitivity:g}"
+    # A new malignant case scores below all n of training with probability 1 / (n + 1).
+    reach = training.malignant / (training.malignant + 1)
+    if training.sensitivity <= reach:
+        return aim
+    return f"{aim}, but {training.malignant:,} malignant cases can promise only {reach:.3g}"
 
 
 def _read(path: Path) -> dict[str, Any]:

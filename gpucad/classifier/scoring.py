@@ -13,6 +13,7 @@ from gpucad.classifier.model import Model, probes_agree
 from gpucad.classifier.pooling import pool, ranks, weighted_mean
 from gpucad.classifier.svm import Library, decider, svm_library
 from gpucad.errors import BackendError, InputError
+from gpucad.features.foreign import UNFAMILIAR
 from gpucad.features.recipes import feature_names
 from gpucad.features.table import COLUMNS
 from gpucad.words import BackendName
@@ -23,7 +24,7 @@ SCORE_COLUMNS: dict[str, str] = {
     "message": "str",
     "decision": "float64",
     "probability": "float64",
-    "prediction": "str",  # benign, malignant or review; "" unless the status is ok
+    "prediction": "str",  # benign, malignant, review, or "" for no answer
     "worst_slice": "Int64",
     "unfamiliar": "bool",
     "label": "str",
@@ -123,11 +124,11 @@ def with_column(scores: pd.DataFrame, name: str, values: Integers | Mask) -> pd.
 def _check_measured_alike(model: Model, cases: pd.DataFrame) -> None:
     regions = _COMPUTED if model.region in _COMPUTED else {model.region}
     for column, accepted in (("region", regions), ("axis", {model.axis})):
-        if other := set(cases[column].dropna()) - accepted:
+        if other := set(cases[column].unique()) - accepted:
             trained = getattr(model, column)
             raise InputError(
                 f"the model was trained with {column} {trained}, but these features were measured "
-                f"with {column} {min(other)}: measure them with --{column} {trained}"
+                f"with {column} {min(map(str, other))}: measure them with --{column} {trained}"
             )
 
 
@@ -146,11 +147,12 @@ def _table(model: Model, batch: Batch, decisions: Floats, distances: Floats) -> 
         },
         index=cases.index[measured],
     ).reindex(cases.index)
-    results["prediction"] = results["prediction"].fillna("")
+    foreign = (cases["status"] == "no-lesion") & cases["message"].str.startswith(UNFAMILIAR)
+    results["prediction"] = results["prediction"].fillna("").mask(foreign, "review")
     results["unfamiliar"] = results["prediction"] == "review"
     results["samples"] = batch.counts
     message = cases["message"].to_numpy(object, copy=True)
-    message[results["unfamiliar"]] = doubts[doubts != ""]
+    message[results["unfamiliar"] & measured] = doubts[doubts != ""]
     results["message"] = message
 
     scores = pd.DataFrame(
@@ -179,13 +181,13 @@ def _doubts(model: Model, batch: Batch, distances: Floats) -> np.typing.NDArray[
     for case in np.flatnonzero(~(distances <= familiar.limit)):
         values = batch.values[starts[case] : starts[case] + counts[case]]
         oddest = names[np.abs(familiar.extent.standardise(values)).mean(axis=0).argmax()]
-        doubts[case] = f"unfamiliar: features lie far from the training data, above all {oddest}"
+        doubts[case] = f"{UNFAMILIAR}: features lie far from the training data, above all {oddest}"
     if familiar.spacing is not None:
         low, high = familiar.spacing
         spacings = batch.cases.loc[measured, SPACING[1:]].to_numpy(np.float64)
         for case, side in np.argwhere((spacings < low) | (spacings > high)):
             doubts[case] = (
-                f"unfamiliar: pixels of {spacings[case, side]:.3g} mm, where the model knows "
+                f"{UNFAMILIAR}: pixels of {spacings[case, side]:.3g} mm, where the model knows "
                 f"{low:.3g} to {high:.3g} mm"
             )
     return doubts

@@ -97,7 +97,7 @@ def fit_cases(
         malignant=int((among & cohort.malignant).sum()),
         unlabelled=int(given.sum()) - len(statuses),
         no_lesion=int((statuses == "no-lesion").sum()),
-        errors=int((~statuses.isin(["ok", "no-lesion"])).sum()),
+        errors=int((statuses == "error").sum()),
         grouped_by=grouped_by(cases),
         groups=len(np.unique(cohort.groups[among])),
         samples=int(cohort.samples[among].sum()),

@@ -1,11 +1,17 @@
 """Telling noise and print from ultrasound, for scans with no lesion and so no features to judge."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Pixels
-from gpucad.backend import Backend
 from gpucad.errors import CaseError, NoLesionError
+
+if TYPE_CHECKING:
+    from gpucad.backend import Backend
 
 UNFAMILIAR = "unfamiliar"
 

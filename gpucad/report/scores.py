@@ -22,11 +22,7 @@ _BINS = 20
 class ScoreReport:
     """Collects what the report shows while scores stream past.
 
-    Examples
-    --------
-    >>> report = ScoreReport(model)
-    >>> write_table(score_chunks(model, chunks, watch=report.add), Path("scores.csv"))
-    >>> report.write(Path("report.html"), thumbnails)
+    Give ``add`` to ``score_chunks`` as its ``watch``, and call ``write`` after the last chunk.
     """
 
     def __init__(self, model: Model) -> None:
@@ -40,17 +36,15 @@ class ScoreReport:
         """Take in a batch of scores."""
         scores = scored.scores
         status, prediction = scores["status"], scores["prediction"]
-        errors = scores[~status.isin(["ok", "no-lesion"])]
-        self._outcomes.update(prediction[status == "ok"].tolist())
-        self._outcomes.update(
-            {"no-lesion": int((status == "no-lesion").sum()), "error": len(errors)}
-        )
+        errors = scores[status == "error"]
+        outcome = prediction.where(status == "ok", status)
+        self._outcomes.update(outcome.tolist())
         self._causes.update(message.partition(":")[0] for message in errors["message"].tolist())
         for call, counts in self._histogram.items():
             counts += np.histogram(scores["probability"][prediction == call], _BINS, (0, 1))[0]
 
         self._rank("ranked", scores[prediction.isin(self._histogram)], scored)
-        self._rank("review", scores[prediction == "review"], scored)
+        self._rank("review", scores[outcome == "review"], scored)
         for name, rows in (("no-lesion", scores[status == "no-lesion"]), ("error", errors)):
             room = _SHOWN[name][1] - len(self._sections[name])
             self._sections[name] += rows.head(room)[_FIELDS].to_dict("records")

@@ -138,3 +138,17 @@ def test_an_external_test_needs_labels():
     model = fit_model(lambda: [cases(4)], "ovarian", LINEAR, "cpu")
     with pytest.raises(InputError, match="no case has a label"):
         external_test(model, [cases(3, label="")], "cpu")
+
+
+def test_no_lesion_in_a_foreign_image_is_for_review_and_still_a_miss(model):
+    noise = failed("noise", "malignant", "no-lesion", "unfamiliar: noise or print")
+    result = external_test(model, [noise, failed("clear", "benign", "no-lesion")], "cpu")
+    assert result.predictions["prediction"].tolist() == ["review", ""]
+    assert result.predictions["unfamiliar"].tolist() == [True, False]
+    assert result.metrics["confusion"] == {"tp": 0, "fn": 1, "tn": 1, "fp": 0}
+    assert result.metrics["counts"]["review"] == {"benign": 0, "malignant": 0}
+
+
+def test_an_interval_of_no_width_is_not_left_to_look_certain(evaluation):
+    assert "no width" in validate(cases(30, shift=9)).summary()
+    assert "no width" not in evaluation.summary()

@@ -106,3 +106,33 @@ def test_scoring_loads_no_training_code():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"scipy.stats", "sklearn", "gpucad.classifier.training"} & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1e300])
+def test_an_impossible_value_spoils_only_its_case(model, value):
+    frame = cases(2, seed=1)
+    frame.loc[0, NAMES[0]] = value
+    assert score(model, frame)["status"].tolist() == ["error", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [
+        ("status", "OK", "unknown status 'OK'"),
+        ("definitions", pd.NA, "definitions version"),
+        ("axis", pd.NA, "trained with axis"),
+    ],
+)
+def test_a_table_that_does_not_say_how_it_was_measured_is_refused(model, column, value, words):
+    frame = cases(2, seed=1)
+    frame.loc[0, column] = value
+    with pytest.raises(InputError, match=words):
+        score(model, frame)
+
+
+@pytest.mark.parametrize(("column", "value"), [("group", "other"), ("region", "box"), ("axis", 1)])
+def test_the_rows_of_a_case_must_agree(model, column, value):
+    frame = cases(2, slices=3, seed=1)
+    frame.loc[1, column] = value
+    with pytest.raises(InputError, match="names more than one case"):
+        score(model, frame)

@@ -191,3 +191,11 @@ def test_a_table_that_cannot_be_trained_on_gets_one_line(frame, complaint):
 def test_impossible_options_are_refused(wrong):
     with pytest.raises(InputError):
         TrainingOptions(**wrong)
+
+
+def test_a_model_says_when_its_cases_cannot_promise_the_sensitivity():
+    def said(count):
+        return describe(fit(cases(2 * count), TrainingOptions("linear", sensitivity=0.95)))
+
+    assert "9 malignant cases can promise only 0.9\n" in said(9)
+    assert "promise" not in said(19)
