@@ -15,12 +15,20 @@ from gpucad.words import Recipe, Region
 
 def warm_up(recipe: Recipe, region: Region, backend: Backend) -> None:
     """Measure a dark square, to compile and cache the kernels. Say so if that takes time."""
-    pixels = np.random.default_rng(0).integers(120, 160, (1, 64, 64), np.uint8)
-    pixels[:, 20:44, 20:44] -= 100
-    case = LoadedCase("", Scan(pixels), pixels < 100, Box(16, 16, 48, 48))
-    unprompted = [replace(case, mask=None)] if region == "auto" else []
+    image, volume = _dark_square(1), _dark_square(3)
+    # Numba compiles again for another layout of array, and a lone case's differs from a batch's.
+    batches = [[image], [image, image, volume]]
+    if region == "auto":
+        batches.append([replace(image, mask=None)])
     with event.install_listener("numba:compile", _Announcer()):
-        measure_cases([case, *unprompted], recipe, region, backend)
+        for batch in batches:
+            measure_cases(batch, recipe, region, backend)
+
+
+def _dark_square(slices: int) -> LoadedCase:
+    pixels = np.random.default_rng(0).integers(120, 160, (slices, 64, 64), np.uint8)
+    pixels[:, 20:44, 20:44] -= 100
+    return LoadedCase("", Scan(pixels), pixels < 100, Box(16, 16, 48, 48))
 
 
 class _Announcer(event.Listener):
