@@ -1,6 +1,8 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -12,6 +14,7 @@ from gpucad.cli.parser import build_parser
 from gpucad.errors import GpucadError
 
 FAILED = 1
+OBJECTS_PER_COLLECTION = 100_000
 
 
 class Terminated(KeyboardInterrupt):
@@ -23,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
     handler = arguments.pop("handler")
     try:
-        with _sigterm_as_interrupt():
+        with _sigterm_as_interrupt(), _rare_collections():
             code: int = handler(**arguments)
             sys.stdout.flush()
         return code
@@ -56,6 +59,18 @@ def _sigterm_as_interrupt() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Imports and lists of cases are many objects and no garbage, as is what remains at exit."""
+    atexit.register(gc.freeze)
+    previous = gc.get_threshold()
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*previous)
 
 
 def _explain(error: OSError) -> str:

@@ -47,7 +47,7 @@ def local_cluster(job: Job, workers: int | None, most: int) -> Iterator[Client]:
         ORDER_VARIABLE: pickle.dumps((job, workers, most)).hex(),
     }
     with subprocess.Popen(
-        [sys.executable, "-m", "gpucad.engine.launcher"],
+        [sys.executable, "-m", "gpucad.engine.launcher", job.backend],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ctypes
+import gc
 import logging
 import multiprocessing.forkserver
 import multiprocessing.resource_tracker
@@ -69,22 +70,31 @@ def main() -> None:
     _stop(scratch, tracker)
 
 
+def read_order() -> tuple[Job, int | None, int]:
+    """Return the job, the number of workers asked for, and the most that it can use."""
+    return pickle.loads(bytes.fromhex(os.environ[ORDER_VARIABLE]))
+
+
 async def _serve(scratch: str, answer: TextIO) -> None:
-    job, workers, most = pickle.loads(bytes.fromhex(os.environ[ORDER_VARIABLE]))
-    if job.backend == "cpu":
+    # The backend is also an argument, since reading the order takes a while: it imports NumPy.
+    forks = sys.argv[1] == "cpu"
+    if forks:
         # One process imports and compiles, while this one starts the scheduler. Workers, and their
         # replacements, are forked from it ready to run. A CUDA context would not survive that.
         multiprocessing.forkserver.set_forkserver_preload(["gpucad.engine.preload"])
         multiprocessing.forkserver.ensure_running()
         sys.modules["pandas"] = None  # type: ignore[assignment]  # or Dask imports it for nothing
+    gc.disable()
     import dask
+    import distributed  # noqa: F401
 
+    job, workers, most = read_order()
+    gc.freeze()
+    gc.enable()
     dask.config.set(
         DASK_SETTINGS,
         temporary_directory=scratch,
-        distributed__worker__multiprocessing_method="forkserver"
-        if job.backend == "cpu"
-        else "spawn",
+        distributed__worker__multiprocessing_method="forkserver" if forks else "spawn",
         distributed__scheduler__worker_ttl=max(2 * job.timeout, 60),
     )
     cluster = await _cluster(job, workers, most)
