@@ -15,6 +15,7 @@ from gpucad.archive.cases import Case
 from gpucad.archive.find import find_cases
 from gpucad.archive.labels import apply_labels
 from gpucad.atomic import atomic_path
+from gpucad.backend import resolve_backend
 from gpucad.commands.summary import Summary, counted
 from gpucad.engine.progress import say
 from gpucad.engine.settings import Execution
@@ -103,14 +104,12 @@ class Run:
 
     def note_backend(self) -> str:
         """Record where the work runs and return it in words. An unusable backend stops here."""
-        from gpucad.backend import resolve_backend
-
         backend, scheduler = self.execution.backend, self.execution.scheduler
         if scheduler is None:
             self.facts |= {"backend": resolve_backend(backend), "workers": self.execution.workers}
             return f"backend {self.facts['backend']}"
         address = scheduler if isinstance(scheduler, str) else scheduler.scheduler_info()["address"]
-        self.facts |= {"backend": backend, "scheduler": address}
+        self.facts["scheduler"] = address
         return f"backend {backend} on the cluster at {address}"
 
     def finish(self, output: Path | None) -> None:
@@ -120,6 +119,8 @@ class Run:
             self.say(*summary.lines())
         if output is None:
             return
+        if "scheduler" in self.facts:
+            self.facts["backend"] = "+".join(sorted(self.execution.backends)) or None
         record = {
             "format": RECORD_FORMAT,
             "version": RECORD_VERSION,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpucad.archive.axes import check_axis
 from gpucad.archive.cases import Case
+from gpucad.backend import resolve_backend
 from gpucad.commands.regions import region_for_model, region_for_recipe
 from gpucad.commands.run import AnyPath, Run
 from gpucad.commands.summary import counted
@@ -75,7 +76,7 @@ class Table:
 
     def chunks(self, output: Path | None) -> Chunks:
         """Read the recipe's features, and no image."""
-        self.run.note_backend()
+        self.run.facts["backend"] = resolve_backend(self.run.local_backend)
         names = column_names(self.rows) if isinstance(self.rows, Path) else list(self.rows)
         relabelled = None if self.labels is None else self._relabel(self.labels)
         settings: dict[str, object] = {"recipe": self.recipe}

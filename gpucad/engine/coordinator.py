@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -12,13 +12,14 @@ from typing import Any, TypeAlias
 
 from gpucad.archive.cases import Case
 from gpucad.backend import resolve_backend
+from gpucad.engine.forking import ChildLostError, in_child
 from gpucad.engine.jobs import CASE_WORK, Job, resized, task_of
 from gpucad.engine.journal import Journal
 from gpucad.engine.outcomes import Outcome, suspect
 from gpucad.engine.progress import progress, say
 from gpucad.engine.recovery import BrokenBackendError
 from gpucad.engine.settings import Execution
-from gpucad.engine.worker import run_batch
+from gpucad.engine.worker import load_batch, run_batch
 from gpucad.errors import CaseError
 
 # About what one core, or one GPU, does in the time that its cluster takes to start.
@@ -65,12 +66,23 @@ def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record
     tasks = deque(task_of(key, case) for key, case in islice(left.items(), most))
     if job.work(tasks) > small:
         return
-    # Should one of them take this process down, the next run will hand them to workers.
+    # Should a kernel take this process down, the next run will hand these cases to workers.
     journal.record(suspect(task.key, CaseError("not finished")) for task in tasks)
-    tasks = resized(tasks)
-    if job.work(tasks) <= small:
-        with suppress(BrokenBackendError):
-            for outcomes in run_batch(job, tasks):
+
+    def read() -> Iterator[Any]:
+        sized = resized(tasks)
+        yield sized
+        if job.work(sized) <= small:
+            yield from load_batch(job, sized, job.backend)
+
+    # After either fault, workers take the cases that are left and find the one to blame.
+    with (
+        suppress(ChildLostError, BrokenBackendError),
+        closing(in_child(read(), job.timeout)) as pipe,
+    ):
+        sized = next(pipe)
+        if job.work(sized) <= small:
+            for outcomes in run_batch(job, sized, pipe):
                 record(outcomes)
 
 
@@ -82,7 +94,10 @@ def _run_on_workers(
 
     def run_on(cluster: AbstractContextManager[Any], job: Job) -> None:
         tasks = starmap(task_of, left.items())
-        with cluster as client, closing(dispatch(client, job, tasks)) as batches:
+        with (
+            cluster as client,
+            closing(dispatch(client, job, tasks, execution.backends)) as batches,
+        ):
             for outcomes in batches:
                 record(outcomes)
 

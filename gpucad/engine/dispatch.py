@@ -26,9 +26,12 @@ ROLL_CALL_SECONDS = 1.0
 
 
 def dispatch(
-    client: Client, job: Job, tasks: Iterable[Task]
+    client: Client, job: Job, tasks: Iterable[Task], used: set[str]
 ) -> Generator[list[Outcome], None, None]:
-    """Run tasks on a cluster, and yield outcomes as they come: one for each task."""
+    """Run tasks on a cluster, and yield outcomes as they come: one for each task.
+
+    The name of each backend that does a batch is added to ``used``.
+    """
     flying: dict[Future[Reply], tuple[Batch, float]] = {}
     landed: SimpleQueue[Future[Reply]] = SimpleQueue()
     try:
@@ -51,7 +54,8 @@ def dispatch(
                 continue
             batch, sent = flying.pop(future)
             if reply := _collect(future):
-                outcomes, unstarted = reply
+                outcomes, unstarted, backend = reply
+                used.add(backend)
                 backlog.put_back(pickle.loads(unstarted))
                 yield outcomes
             elif fault := _blame(job, batch, time.monotonic() - sent):

@@ -6,6 +6,7 @@ Files that only a header names, such as a detached ``.raw``, are stamped by the 
 
 import json
 import os
+import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -43,10 +44,13 @@ def _identity(case: Case) -> str:
 
 
 def _stamp(path: Path | str) -> list[str | int]:
-    """The change time gives away a file that was replaced with its size and date kept."""
+    """The change time gives away a file that was replaced with its size and date kept.
+
+    A file that this machine cannot see matches no earlier stamp, though a worker may read it.
+    """
     name = str(path)
     try:
         status = os.stat(name)  # noqa: PTH116
     except (OSError, ValueError):
-        return [name]
+        return [name, secrets.token_hex()]
     return [name, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import nan, prod
+from math import nan
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +10,6 @@ import xxhash
 
 from gpucad.archive.cases import LoadedCase
 from gpucad.archive.load import load_case
-from gpucad.archive.scans import Scan
 from gpucad.archive.write import write_mask
 from gpucad.arrays import Mask
 from gpucad.backend import Backend
@@ -19,6 +18,7 @@ from gpucad.engine.outcomes import Lesion, Outcome, as_case_error, outcome_of
 from gpucad.engine.recovery import apply_halving
 from gpucad.engine.settings import Settings
 from gpucad.errors import CaseError, GpucadError, NoLesionError
+from gpucad.features.regions import volume_mm3
 from gpucad.segmentation.outline import Outline, outline_cases
 
 # Each lesion's prompts with its reference mask, or why the case did not load.
@@ -82,14 +82,9 @@ def _save(
     return lesion._replace(
         draft=written.name,
         confidence=float(outline.confidence),
-        volume_mm3=_volume(outline.mask, case.scan),
+        volume_mm3=volume_mm3(outline.mask, case.scan),
         dice=nan if reference is None else _dice(outline.mask, reference),
     )
-
-
-def _volume(mask: Mask, scan: Scan) -> float:
-    is_volume = len(mask) > 1 and not scan.is_cine
-    return float(np.count_nonzero(mask) * prod(scan.spacing)) if is_volume else nan
 
 
 def _dice(mask: Mask, reference: Mask) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from gpucad.errors import InputError
@@ -35,6 +35,8 @@ class Execution:
         Whether to show progress on stderr.
     timeout
         Seconds after which a small case counts as hung. Larger cases get more, in proportion.
+    backends
+        Filled in by the run: the backends that a cluster's workers turned out to use.
     """
 
     backend: BackendName = "auto"
@@ -42,6 +44,7 @@ class Execution:
     scheduler: str | Client | None = None
     progress: bool = True
     timeout: float = 60.0
+    backends: set[str] = field(default_factory=set, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:

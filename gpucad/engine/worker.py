@@ -8,11 +8,12 @@ import os
 import pickle
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import lru_cache, partial
 from importlib import import_module
 from itertools import islice
+from types import ModuleType
 from typing import Any, TypeAlias
 
 from gpucad.backend import Backend, resolve_backend, select_backend
@@ -28,31 +29,39 @@ from gpucad.words import BackendName, Recipe, Region
 # The work measured in one call: enough to hide the call on a core, or to fill a GPU.
 GROUP_WORK = {"cpu": 1 << 21, "cuda": 1 << 27}
 
-Reply: TypeAlias = tuple[list[Outcome], bytes]
+# The stamps of a case's companion files, and what its stage loaded.
+Load: TypeAlias = tuple[str, Any]
+Reply: TypeAlias = tuple[list[Outcome], bytes, str]
 
 _starting = threading.Lock()
 
 
-def run_batch(job: Job, tasks: Sequence[Task], watched: bool = False) -> Iterator[list[Outcome]]:
-    """Load and process tasks a group at a time, and yield each group's outcomes.
+def load_batch(job: Job, tasks: Sequence[Task], name: str) -> Generator[Load, None, None]:
+    """Read each task's files, in order. For the backend ``cuda``, decoder threads run ahead."""
+    stage = _stage(job)
+
+    def load(task: Task) -> Load:
+        return stamp_companions(task.case), stage.load(task, job.settings)
+
+    return read_ahead(load, tasks) if name == "cuda" else (load(task) for task in tasks)
+
+
+def run_batch(
+    job: Job, tasks: Sequence[Task], loads: Generator[Load, None, None], watched: bool = False
+) -> Iterator[list[Outcome]]:
+    """Process tasks a group at a time, and yield each group's outcomes.
 
     If ``watched``, a group that outlasts its time limit ends the process.
     """
-    stage = import_module("gpucad.engine.outlining" if job.drafts else "gpucad.engine.measuring")
-    name = resolve_backend(job.backend)
+    group_work = GROUP_WORK[resolve_backend(job.backend)]
     # A rerun that only retries unreadable files need not load any kernel.
     backend = partial(ready_backend, job)
-
-    def load(task: Task) -> tuple[str, Any]:
-        return stamp_companions(task.case), stage.load(task, job.settings)
-
-    loads = read_ahead(load, tasks) if name == "cuda" else (load(task) for task in tasks)
     waiting = deque(tasks)
     with closing(loads):
-        while group := take_batch(waiting, job, GROUP_WORK[name]):
+        while group := take_batch(waiting, job, group_work):
             with _time_limit(job, group, watched):
                 stamps, loaded = zip(*islice(loads, len(group)), strict=True)
-                outcomes = stage.process(job, group, loaded, backend)
+                outcomes = _stage(job).process(job, group, loaded, backend)
             del loaded  # or two groups' pixels would be held while the next one loads
             yield [o._replace(companions=s) for o, s in zip(outcomes, stamps, strict=True)]
 
@@ -61,20 +70,22 @@ def run_pickled_batch(payload: bytes) -> Reply:
     """Run a batch as a Dask task. It travels as bytes, which Dask need not search for futures.
 
     Files' lengths only hint at their voxels. So once the headers are read, the tasks beyond the
-    batch's allowance of work go back, pickled, beside the outcomes of the rest.
+    batch's allowance of work go back, pickled, between the outcomes of the rest and the name of
+    the backend.
     """
     from distributed import get_worker
 
     job, offered, allowance = pickle.loads(payload)
-    check(job)
+    name = check(job)
     ready_backend(job)
     # A worker that is a thread of the user's own process must never be ended.
     expendable = not get_worker().address.startswith("inproc")
     with _time_limit(job, offered, expendable):
         waiting = resized(offered)
-    groups = run_batch(job, take_batch(waiting, job, allowance), expendable)
+    tasks = take_batch(waiting, job, allowance)
+    groups = run_batch(job, tasks, load_batch(job, tasks, name), expendable)
     try:
-        return [outcome for group in groups for outcome in group], pickle.dumps(waiting)
+        return [outcome for group in groups for outcome in group], pickle.dumps(waiting), name
     except BrokenBackendError:
         if expendable:
             os._exit(1)  # only a new process gets a new CUDA context, and the nanny starts one
@@ -103,6 +114,10 @@ def ready_backend(job: Job) -> Backend:
     """Return the job's backend, checked, with its kernels compiled or loaded from their cache."""
     with _starting:
         return _ready_backend(job.backend, job.settings.recipe, job.settings.region)
+
+
+def _stage(job: Job) -> ModuleType:
+    return import_module("gpucad.engine.outlining" if job.drafts else "gpucad.engine.measuring")
 
 
 def _time_limit(job: Job, tasks: Sequence[Task], watched: bool) -> AbstractContextManager[None]:

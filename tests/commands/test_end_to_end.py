@@ -87,17 +87,12 @@ def test_bad_cases_become_rows_and_are_grouped_by_cause(archive, cli, model):
     assert (record["backend"], record["versions"]["numpy"]) == ("cpu", np.__version__)
 
 
-def test_running_again_measures_only_what_is_new(archive, cli, monkeypatch):
-    from gpucad.archive import load
-
+def test_running_again_measures_only_what_is_new(archive, cli):
     cli("features archive -o f.csv --recipe ovarian")
     before = table("f.csv")
     for end in ("", "_mask"):
         shutil.copy(archive / f"benign/000{end}.png", archive / f"added{end}.png")
-    opened, open_scan = [], load.open_scan
-    monkeypatch.setattr(load, "open_scan", lambda *args: opened.append(args[0]) or open_scan(*args))
-    cli("features archive -o f.csv --recipe ovarian")
-    assert {path.stem.removesuffix("_mask") for path in opened} == {"added"}
+    assert "12 of 13 cases are already" in cli("features archive -o f.csv --recipe ovarian").err
     pd.testing.assert_frame_equal(table("f.csv").drop("added"), before)
 
 

@@ -1,5 +1,6 @@
 """Real Dask processes, all on loopback."""
 
+import json
 import os
 import signal
 import subprocess
@@ -58,6 +59,15 @@ def test_an_existing_cluster_gives_the_same_table(make_cases, measure, address):
     with cluster.existing_cluster(address) as client:
         assert_frame_equal(measure(cases, scheduler=client), expected, check_exact=True)
         assert client.status == "running"
+
+
+def test_the_record_names_the_backend_that_workers_used(make_cases, address, tmp_path):
+    if gpu_count():
+        pytest.skip("there is a GPU")
+    output = tmp_path / "f.csv"
+    gpucad.feature_table(make_cases("a")[0].image, output, recipe="ovarian", scheduler=address)
+    record = json.loads(output.with_name("f.csv.run.json").read_text())
+    assert (record["backend"], record["scheduler"]) == ("cpu", address)
 
 
 def test_a_local_cluster_listens_only_on_loopback(address):
@@ -119,23 +129,25 @@ def test_crashes_and_hangs_cost_their_own_cases_alone(make_cases, measure, monke
     assert_frame_equal(table.drop(guilty), expected.drop(guilty), check_exact=True)
 
 
-def test_a_small_job_that_crashed_is_rerun_on_workers(make_cases, tmp_path):
-    folder = make_cases("a", "crashes")[0].image.parent
-    command = [*FEATURES, folder, "-o", tmp_path / "features.csv"]
-    first = subprocess.run(command, env=WITH_FAULTS, capture_output=True, text=True)
-    second = subprocess.run(command, env=WITH_FAULTS, capture_output=True, text=True)
-    assert (first.returncode, second.returncode) == (-signal.SIGKILL, 3), second.stderr
-    assert "worker crashed" in second.stderr
+@pytest.mark.parametrize(("name", "cause"), [("crashes", "worker crashed"), ("hangs", "timed out")])
+def test_a_small_job_survives_its_reader(make_cases, tmp_path, name, cause):
+    folder = make_cases("a", name, "z")[0].image.parent
+    command = [*FEATURES, folder, "-o", tmp_path / "features.csv", "--timeout=1"]
+    run = subprocess.run(command, env=WITH_FAULTS, capture_output=True, text=True)
+    assert run.returncode == 3, run.stderr
+    assert "2 ok, 1 error" in run.stderr
+    assert f"1 {cause}, such as {name}" in run.stderr
 
 
-def test_signals_leave_no_process_and_a_run_that_resumes(make_cases, tmp_path):
+@pytest.mark.parametrize("workers", ["--workers=1", "--workers=2"])
+def test_signals_leave_no_process_and_a_run_that_resumes(make_cases, tmp_path, workers):
     cases = make_cases(*range(12), "hangs")
     seen = cases[-1].image.with_suffix(".seen")
     command = [*FEATURES, seen.parent, "-o"]
 
     for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         run = psutil.Popen(
-            [*command, tmp_path / "resumed.csv", "--workers=2"],
+            [*command, tmp_path / "resumed.csv", workers],
             env=WITH_FAULTS,
             stderr=subprocess.PIPE,
             text=True,

@@ -15,7 +15,7 @@ from PIL import Image
 import cpu_fallback
 import gpucad
 from gpucad.archive.cases import Box, Case
-from gpucad.engine import keys, prompts, rows
+from gpucad.engine import keys, measuring, rows
 from gpucad.engine.journal import open_journal
 from gpucad.engine.run import measure_archive
 from gpucad.engine.settings import Execution, Settings
@@ -35,14 +35,14 @@ def journal(tmp_path):
 
 @pytest.fixture
 def loaded(monkeypatch):
-    """The ids of the cases that have been read."""
-    ids, load_case = [], prompts.load_case
+    """The ids of the cases that have been worked on."""
+    ids, process = [], measuring.process
 
-    def spy(case, *arguments):
-        ids.append(case.id)
-        return load_case(case, *arguments)
+    def spy(job, tasks, *arguments):
+        ids.extend(task.case.id for task in tasks)
+        return process(job, tasks, *arguments)
 
-    monkeypatch.setattr(prompts, "load_case", spy)
+    monkeypatch.setattr(measuring, "process", spy)
     return ids
 
 
@@ -136,6 +136,11 @@ def test_a_changed_detached_data_file_is_measured_again(tmp_path, measure, journ
 
     (tmp_path / "v.raw").write_bytes(VOLUME[::-1].tobytes())
     np.testing.assert_array_equal(measure(cases, journal)[FEATURES], before[FEATURES][::-1])
+
+
+def test_a_file_that_only_workers_could_see_is_not_taken_as_unchanged(tmp_path):
+    cases, settings = [Case("a", tmp_path / "unmounted.png")], Settings("ovarian", "field")
+    assert keys.case_keys(cases, settings) != keys.case_keys(cases, settings)
 
 
 def test_everything_that_can_change_a_result_changes_the_key(make_cases, monkeypatch):
