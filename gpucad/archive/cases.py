@@ -1,7 +1,7 @@
 """A case: as it is listed before any pixel is read, and once it is loaded."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -62,17 +62,16 @@ class LoadedCase:
     box: Box | None = None
 
 
-def whole_scans(cases: Iterable[Case]) -> list[Case]:
+def whole_scans(cases: Sequence[Case]) -> list[Case]:
     """Join the cases ``x#1``, ``x#2`` of one scan into ``x``, for a region that uses no prompt.
 
     They would be measured alike and count twice. Cases that differ in what the user says about
     them stay apart, and so do those with a mask that `segment` wrote.
     """
-    cases = list(cases)
     named: dict[str, list[Case]] = {}
     for case in cases:
         named.setdefault(re.sub(r"#\d+$", "", case.id), []).append(case)
-    joined = {}
+    joined: dict[str, Case] = {}
     for name, lesions in named.items():
         if len(lesions) > 1 and not lesions[0].region:
             whole, *others = (replace(case, id=name, mask=None, box=None) for case in lesions)

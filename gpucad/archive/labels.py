@@ -124,11 +124,8 @@ def _match_all(sheet: Sheet, column: str, cases: Sequence[Case]) -> list[_Match 
                 for tail in _tails(without_suffix(name)):
                     moved[tail].append(row)
 
-    def match(case: Case) -> _Match | None:
-        if column == "patient" and case.patient and (rows := exact.get(fold(case.patient))):
-            return _Match(rows, shared=True)
-        lesion = fold(case.id)
-        scan = re.sub(r"(#\d+)+$", "", lesion)
+    def by_file(case: Case) -> list[Row] | None:
+        lesion, scan = fold(case.id), _scan_name(case)
         paths = [*_tails(fold(str(case.image)))]
         for index, names in (
             (exact, [*paths, lesion, scan] if column == "image" else [lesion, scan, *paths]),
@@ -137,15 +134,52 @@ def _match_all(sheet: Sheet, column: str, cases: Sequence[Case]) -> list[_Match 
         ):
             for name in names:
                 if rows := index.get(name):
-                    return _Match(rows, shared=column == "patient")
-        folder = scan
-        while folder := folder.rpartition("/")[0]:
-            for name in _tails(folder):
-                if rows := exact.get(name):
-                    return _Match(rows, shared=True)
+                    return rows
         return None
 
-    return [match(case) for case in cases]
+    matches: list[_Match | None] = []
+    for case, folder_rows in zip(cases, _by_folder(exact, cases, column == "patient"), strict=True):
+        if column == "patient":
+            rows = exact.get(fold(case.patient or "")) or folder_rows
+        elif not (rows := by_file(case)):
+            rows = folder_rows
+        matches.append(_Match(rows, column == "patient" or rows is folder_rows) if rows else None)
+    return matches
+
+
+def _by_folder(
+    named: dict[str, list[Row]], cases: Sequence[Case], with_files: bool
+) -> list[list[Row] | None]:
+    """Return the rows of each case's folder, or perhaps of its file.
+
+    In ``7/2/1.png`` each part may be some row's name. The depth that fits the most rows across the
+    archive is the one meant, unless a row spells out more of the path.
+    """
+    fits: list[dict[int, str]] = []
+    names_at: dict[int, set[str]] = defaultdict(set)
+    for case in cases:
+        parts = _scan_name(case).split("/")
+        fits.append({})
+        for depth in range(1, len(parts) + with_files):
+            if name := next(filter(named.get, _tails("/".join(parts[:depth]))), None):
+                fits[-1][depth] = name
+                names_at[depth].add(name)
+    ranks = {depth: (len(names), -depth) for depth, names in names_at.items()}
+    outranked = set()
+    for fit in fits:
+        bare = sorted((d for d, name in fit.items() if "/" not in name), key=ranks.__getitem__)
+        outranked |= {depth for depth in bare if fit[depth] != fit[bare[-1]]}
+    meant = (
+        [name for depth, name in fit.items() if "/" in name or depth not in outranked]
+        for fit in fits
+    )
+    return [
+        named[max(names, key=lambda name: name.count("/"))] if names else None for names in meant
+    ]
+
+
+def _scan_name(case: Case) -> str:
+    return re.sub(r"(#\d+)+$", "", fold(case.id))
 
 
 def _tails(path: str) -> Iterator[str]:

@@ -223,3 +223,14 @@ def test_a_malformed_element_is_never_quoted(tmp_path, capfd):
         read(path)
     assert "4711" not in f"{caught.value}{capfd.readouterr()}"
     assert caught.value.__suppress_context__
+
+
+@pytest.mark.parametrize("kind", [uid.RawDataStorage, "1.2.840.113619.4.99"])
+def test_kretz_without_a_screenshot_is_reported_and_not_skipped(tmp_path, kind):
+    dataset = dicom(VOLUME[:1], SOPClassUID=kind)
+    del dataset.PixelData, dataset.Rows
+    assert sniff(save(dataset, tmp_path / "a")) is None
+    path = save(private(dataset, 0x7FE1, "KRETZ_US", 1, "OB", bytes(500)), tmp_path / "a")
+    assert sniff(path) == "dicom"
+    with pytest.raises(CaseError, match="Kretz"):
+        read(path)

@@ -203,3 +203,22 @@ def test_excels_other_encodings_are_named_with_the_way_out(tmp_path, encoding):
     (tmp_path / "cases.txt").write_bytes(CLEAN.encode(encoding))
     with pytest.raises(InputError, match="not UTF-8 text: save it as 'CSV UTF-8'"):
         find_cases(tmp_path / "cases.txt")
+
+
+@pytest.mark.parametrize(
+    ("heading", "layout"),
+    [
+        ("patient", "{patient}/{number}"),
+        ("patient", "{patient}/{number}/image"),
+        ("patient", "{number}/{patient}"),
+        ("id", "{patient}/{number}/image"),
+        ("id", "{number}/{patient}/image"),
+    ],
+)
+def test_a_numbered_image_or_visit_is_not_taken_for_a_patient(tmp_path, heading, layout):
+    labels = {"1": "benign", "2": "malignant", "3": "malignant"}
+    expected = {layout.format(patient=p, number=n): labels.get(p) for p in "1234" for n in (1, 2)}
+    table = tmp_path / "labels.csv"
+    table.write_text("\n".join(map(",".join, [(heading, "label"), *labels.items()])))
+    cases = apply_labels([Case(name, Path(f"/a/{name}.png")) for name in expected], table).cases
+    assert {case.id: case.label for case in cases} == expected

@@ -67,7 +67,7 @@ def sniff(path: Path) -> str | None:
     except OSError:
         return "unreadable" if is_named_as_scan(path.name) else None
     if found and found.name == "dicom":
-        from gpucad.archive.formats.dicom.header import why_no_image
+        from gpucad.archive.formats.dicom import why_no_image
 
         return None if why_no_image(path) else found.name
     return found.name if found else None
@@ -77,7 +77,7 @@ def skip_reason(path: Path) -> str:
     """Say why `sniff` finds no scan in a file."""
     with suppress(CaseError, OSError):
         if recognise(path) is not None:
-            from gpucad.archive.formats.dicom.header import why_no_image
+            from gpucad.archive.formats.dicom import why_no_image
 
             return why_no_image(path) or "not an image"
     return next((why for name, why in _STRAYS if re.search(name, path.name, re.I)), "not an image")

@@ -1,11 +1,10 @@
 """Parsing a DICOM file as far as its pixels."""
 
 import io
-import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,9 @@ from pydicom.filereader import read_dataset
 
 from gpucad.archive.formats.streams import Payload, decoded
 from gpucad.archive.patients import pseudonym
-from gpucad.archive.stored import reading
-from gpucad.errors import CaseError
 
 _PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
 _PATIENT_ID = 0x00100020
-_ULTRASOUND_CLASS = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.[36]\.[12][^.\d]")
 # A deflated file's elements must start within this many inflated bytes.
 _DEFLATED_HEAD = 1 << 23
 
@@ -136,21 +132,3 @@ def patient_of(dataset: Dataset) -> str | None:
     element = dataset.get_item(_PATIENT_ID)
     value = None if element is None else element.value
     return pseudonym(value) if isinstance(value, bytes) else None
-
-
-def why_no_image(path: Path) -> str | None:
-    """Say why a DICOM file is no scan. None if it is one, or may be a damaged one."""
-    with suppress(CaseError), reading(path), quietly():
-        with path.open("rb") as file:
-            if _ULTRASOUND_CLASS.search(file.read(256)):
-                return None
-        header = read_header(path)
-        kind = header.sop_class
-        if kind == uid.SegmentationStorage:
-            return "a DICOM segmentation: name it in a manifest's mask column"
-        # The registry's name of a class is no patient data. An unregistered class has none.
-        is_other = kind.name != kind and not re.search("Image|US Volume", kind.name)
-        is_private = kind.is_valid and kind.is_private
-        if header.pixels is None and "Rows" not in header.dataset and (is_other or is_private):
-            return f"a DICOM object with no image ({kind.name if is_other else 'private class'})"
-    return None
