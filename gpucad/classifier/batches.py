@@ -9,7 +9,8 @@ import pandas as pd
 from gpucad.arrays import Floats, Integers, Mask
 from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
-from gpucad.features.table import COLUMNS
+from gpucad.features.table import table_dtypes
+from gpucad.words import Recipe
 
 SPACING = ["spacing_z", "spacing_y", "spacing_x"]
 
@@ -50,8 +51,8 @@ class Batch:
         )
 
 
-def read_batches(chunks: Iterable[pd.DataFrame], names: Sequence[str]) -> Iterator[Batch]:
-    """Regroup chunks so that no case is split, and pick the features ``names`` from them.
+def read_batches(chunks: Iterable[pd.DataFrame], recipe: Recipe) -> Iterator[Batch]:
+    """Regroup chunks so that no case is split, and pick the recipe's features from them.
 
     Raises
     ------
@@ -61,8 +62,9 @@ def read_batches(chunks: Iterable[pd.DataFrame], names: Sequence[str]) -> Iterat
     """
     seen: set[str] = set()
     for rows in _whole_cases(chunks):
-        _check_columns(rows, names)
-        batch = _batch(rows, names)
+        table_dtypes(list(rows.columns), recipe)  # refuses a table that lacks a column
+        _check_values(rows)
+        batch = _batch(rows, feature_names(recipe))
         ids = batch.cases["id"].tolist()
         if not seen.isdisjoint(ids):
             raise InputError(
@@ -100,15 +102,8 @@ def _whole_cases(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield held
 
 
-def _check_columns(rows: pd.DataFrame, names: Sequence[str]) -> None:
-    if missing := [name for name in (*COLUMNS, *names) if name not in rows.columns]:
-        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
-        raise InputError(
-            f"the features table lacks {', '.join(missing[:3])}{more}: "
-            "run `gpucad features` with the recipe in use"
-        )
-    statuses = set(rows["status"].unique())
-    if unknown := statuses.difference(_STATUSES):
+def _check_values(rows: pd.DataFrame) -> None:
+    if unknown := set(rows["status"].unique()).difference(_STATUSES):
         raise InputError(
             f"the features table has an unknown status {min(unknown)!r}: use {', '.join(_STATUSES)}"
         )

@@ -5,7 +5,7 @@ cases, to try poolings and calibrate on, and a few samples of many more, to fit 
 sorted by id before any lot is drawn, so the table's order and chunks change nothing.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias, get_args
 
@@ -19,7 +19,8 @@ from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import weighted_mean
 from gpucad.classifier.standouts import find_standouts
 from gpucad.errors import InputError
-from gpucad.words import Region
+from gpucad.features.recipes import feature_names
+from gpucad.words import Recipe, Region
 
 Chunks: TypeAlias = Callable[[], Iterable[pd.DataFrame]]
 
@@ -61,7 +62,7 @@ class Cohort:
         The held samples, so that any first few are spread over classes, groups and cases.
     """
 
-    names: tuple[str, ...]
+    recipe: Recipe
     cases: pd.DataFrame
     samples: Integers
     means: Floats
@@ -74,6 +75,11 @@ class Cohort:
     values: Floats
     standouts: Mask
     sample_order: Integers
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns of ``means`` and ``values``."""
+        return feature_names(self.recipe)
 
     def draw(self, among: Mask, budget: int, only: Mask | bool = True) -> Integers:
         """Return up to ``budget`` held samples of the given cases, out of those marked ``only``."""
@@ -92,7 +98,7 @@ class Cohort:
         return np.flatnonzero(np.repeat(cases, self.counts))
 
 
-def gather(chunks: Chunks, names: Sequence[str], options: TrainingOptions) -> Cohort:
+def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     """Read a features table into a cohort.
 
     Raises
@@ -100,7 +106,7 @@ def gather(chunks: Chunks, names: Sequence[str], options: TrainingOptions) -> Co
     InputError
         If a label is unknown, a class is missing, or the cases were not measured alike.
     """
-    cases, samples, means = _census(read_batches(chunks(), names))
+    cases, samples, means = _census(read_batches(chunks(), recipe))
     check_labels(cases)
     usable = (samples > 0) & (cases["label"] != "").to_numpy(bool)
     malignant = (cases["label"] == "malignant").to_numpy(bool)
@@ -125,14 +131,14 @@ def gather(chunks: Chunks, names: Sequence[str], options: TrainingOptions) -> Co
     phase = np.zeros_like(samples)
     phase[eligible] = rng.integers(samples[eligible])
     picks = (place * samples[case] + phase[case]) // counts[case]  # evenly along the volume
-    pixels, values = _collect(read_batches(chunks(), names), cases, samples, counts, picks, names)
+    pixels, values = _collect(chunks, recipe, cases, samples, counts, picks)
 
     standouts = find_standouts(values, counts) & (counts == samples)[case]
     lots = rng.random(len(case))
     turns = _turns(case, lots) + lots
     sample_order = _spread(malignant[case], groups[case], turns)
     return Cohort(
-        tuple(names), cases, samples, means, usable, malignant, groups, case_order,
+        recipe, cases, samples, means, usable, malignant, groups, case_order,
         counts, pixels, values, standouts, sample_order,
     )  # fmt: skip
 
@@ -188,18 +194,18 @@ def _check_trainable(cases: pd.DataFrame, usable: Mask) -> None:
 
 
 def _collect(
-    batches: Iterable[Batch],
+    chunks: Chunks,
+    recipe: Recipe,
     cases: pd.DataFrame,
     samples: Integers,
     counts: Integers,
     picks: Integers,
-    names: Sequence[str],
 ) -> tuple[Floats, Floats]:
     """Copy out the held samples; ``picks`` gives each one's place in its case."""
     numbers = {name: number for number, name in enumerate(cases["id"].tolist())}
     starts = first_rows(counts)
-    pixels, values = np.zeros(len(picks)), np.empty((len(picks), len(names)))
-    for batch in batches:
+    pixels, values = np.zeros(len(picks)), np.empty((len(picks), len(feature_names(recipe))))
+    for batch in read_batches(chunks(), recipe):
         case = np.array([numbers.get(name, -1) for name in batch.cases["id"].tolist()])
         if (case < 0).any() or (samples[case] != batch.counts).any():
             raise InputError("the features table changed while it was being read")

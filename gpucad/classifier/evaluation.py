@@ -18,7 +18,7 @@ from gpucad.classifier.scoring import scorer, with_column
 from gpucad.classifier.svm import Library, svm_library
 from gpucad.classifier.training import fit_cases, in_steps, require_groups
 from gpucad.errors import InputError
-from gpucad.features.recipes import GROUPS, RECIPES, feature_names
+from gpucad.features.recipes import GROUPS, RECIPES
 from gpucad.words import BackendName, Recipe, SvmKernel
 
 
@@ -53,8 +53,8 @@ def cross_validate(
     """
     if folds < 2:
         raise InputError(f"cross-validation needs at least 2 folds, not {folds}")
-    library, names = svm_library(backend), feature_names(recipe)
-    cohort = gather(chunks, names, options)
+    library = svm_library(backend)
+    cohort = gather(chunks, recipe, options)
     # Every fold must leave two groups of a class, for the search's own folds.
     require_groups(cohort, cohort.usable, 4 if folds == 2 else 3, "cross-validation")
     rng = np.random.default_rng((options.seed, 2))
@@ -73,7 +73,7 @@ def cross_validate(
     step, fits = in_steps(advance), len(variants) * folds
     models = {
         variant: [
-            fit_cases(cohort, fold != out, recipe, variant, library, lambda part: step(part / fits))
+            fit_cases(cohort, fold != out, variant, library, lambda part: step(part / fits))
             for out in range(folds)
         ]
         for variant in variants
@@ -81,7 +81,7 @@ def cross_validate(
     place = {name: at for at, name in enumerate(cohort.cases["id"].tolist())}
     batches = (
         (batch, fold[[place[name] for name in batch.cases["id"].tolist()]])
-        for batch in read_batches(chunks(), names)
+        for batch in read_batches(chunks(), recipe)
     )
     scores = dict(
         zip(models, _held_out_scores(batches, list(models.values()), library), strict=True)
@@ -125,7 +125,7 @@ def external_test(
             batch.cases[["label", "group", "grouped_by", "digest"]],
             case_means(batch),
         )
-        for batch in read_batches(chunks, feature_names(model.recipe))
+        for batch in read_batches(chunks, model.recipe)
     ]
     if not any((scores["label"] != "").any() for scores, _, _ in parts):
         raise InputError("no case has a label to test against: add a label column, or --labels")

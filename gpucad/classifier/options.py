@@ -1,7 +1,6 @@
 """What a user may choose about training."""
 
 from dataclasses import dataclass
-from math import inf
 
 from gpucad.errors import InputError
 from gpucad.words import SvmKernel, check_word
@@ -22,8 +21,6 @@ class TrainingOptions:
         The most samples that the final SVM, and each SVM of the search, is fitted on.
     features
         Which of the recipe's features may be used. None means all.
-    max_cost
-        The highest C that the search may choose. A lower one gives a smoother model.
     """
 
     kernel: SvmKernel = "rbf"
@@ -32,7 +29,6 @@ class TrainingOptions:
     samples: int = 6000
     search_samples: int = 1000
     features: tuple[str, ...] | None = None
-    max_cost: float = inf
 
     def __post_init__(self) -> None:
         check_word("kernel", self.kernel, SvmKernel)
@@ -40,8 +36,6 @@ class TrainingOptions:
             raise InputError(
                 f"sensitivity must be above 0 and at most 1, such as 0.95, not {self.sensitivity}"
             )
-        if not self.max_cost > 0:
-            raise InputError(f"the highest cost must be above 0, not {self.max_cost}")
         if self.seed < 0:
             raise InputError(f"the seed must not be negative, but it is {self.seed}")
         if min(self.samples, self.search_samples) < _FEWEST_SAMPLES:

@@ -80,7 +80,7 @@ def score_chunks(
         If the table lacks a feature, or was measured on another kind of region or axis.
     """
     score = scorer(model, svm_library(backend))
-    for batch in read_batches(chunks, feature_names(model.recipe)):
+    for batch in read_batches(chunks, model.recipe):
         scored = score(batch)
         if watch is not None:
             watch(scored)

@@ -79,7 +79,9 @@ def search(
     group = np.unique(cohort.groups[judged], return_inverse=True)[1]
 
     everyone = split(cohort, among, budget, options.features)
-    grids = {selection: _grid(everyone, selection, options) for selection in everyone.columns}
+    grids = {
+        selection: _grid(everyone, selection, options.kernel) for selection in everyone.columns
+    }
     if all(len(side.columns["t-test"]) == len(side.columns["all"]) for side in splits):
         del grids["all"]
     choices = [
@@ -107,14 +109,12 @@ def search(
     return _preferred(alike, _SELECTION_LEEWAY)
 
 
-def _grid(everyone: Split, selection: Selection, options: TrainingOptions) -> list[Parameters]:
-    kernel = options.kernel
+def _grid(everyone: Split, selection: Selection, kernel: SvmKernel) -> list[Parameters]:
     points = (_PORTABLE_GRIDS if selection == "portable" else _GRIDS)[kernel]
-    capped = dict.fromkeys((min(cost, options.max_cost), sharpness) for cost, sharpness in points)
     whiten = is_collinear(
         everyone.cohort.values[np.ix_(everyone.rows, everyone.columns[selection])]
     )
-    return [Parameters(kernel, float(cost), sharpness, whiten) for cost, sharpness in capped]
+    return [Parameters(kernel, float(cost), sharpness, whiten) for cost, sharpness in points]
 
 
 def _losses(decisions: Floats, malignant: Mask) -> Floats:

@@ -18,7 +18,7 @@ from gpucad.classifier.solver import TIGHT
 from gpucad.classifier.splits import split
 from gpucad.classifier.svm import Library, Svm, decider, svm_library
 from gpucad.errors import InputError
-from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
+from gpucad.features.recipes import DEFINITIONS_VERSION
 from gpucad.version import __version__
 from gpucad.words import BackendName, Recipe
 
@@ -51,15 +51,14 @@ def fit_model(
         If the table cannot be trained on, for instance because it has one class.
     """
     library = svm_library(backend)
-    cohort = gather(chunks, feature_names(recipe), options)
+    cohort = gather(chunks, recipe, options)
     everyone = np.ones(len(cohort.cases), bool)
-    return fit_cases(cohort, everyone, recipe, options, library, in_steps(advance))
+    return fit_cases(cohort, everyone, options, library, in_steps(advance))
 
 
 def fit_cases(
     cohort: Cohort,
     given: Mask,
-    recipe: Recipe,
     options: TrainingOptions,
     library: Library,
     advance: Callable[[float], object],
@@ -74,7 +73,7 @@ def fit_cases(
     among = given & cohort.usable
     require_groups(cohort, among, 2, "training")
     if unknown := set(options.features or ()) - set(cohort.names):
-        raise InputError(f"recipe {recipe} has no feature {min(unknown)!r}")
+        raise InputError(f"recipe {cohort.recipe} has no feature {min(unknown)!r}")
 
     with serial_blas():
         choice = search(cohort, among, options, library, lambda part: advance(_SEARCH_SHARE * part))
@@ -112,7 +111,7 @@ def fit_cases(
         ),
     )
     return Model(
-        recipe=recipe,
+        recipe=cohort.recipe,
         region=cases["region"].iloc[0],
         axis=int(cases["axis"].iloc[0]),
         definitions=DEFINITIONS_VERSION,

@@ -1,6 +1,6 @@
 """A recipe's features as a scikit-learn transformer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -87,6 +87,11 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
                     error.add_note(f"This is case {number} of X. on_error='nan' would go on.")
                     raise
         return rows
+
+    def fit_transform(self, X: Iterable[Any], y: object = None) -> Floats:
+        """Fit and transform, also where ``X`` can be read only once, as ``zip`` can."""
+        cases = list(X) if isinstance(X, Iterator) else X
+        return self.fit(cases).transform(cases)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray[Any, Any]:
         """Return the names of the columns."""

@@ -13,6 +13,7 @@ def write_page(template: str, path: Path, **values: object) -> None:
     environment = Environment(
         loader=PackageLoader("gpucad.report"),
         autoescape=True,
+        finalize=_visible,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -21,8 +22,14 @@ def write_page(template: str, path: Path, **values: object) -> None:
     environment.filters["percent"] = _percent
     page = environment.get_template(template).render(version=__version__, **values)
     with atomic_path(path) as draft:
-        # A file name that is not valid UTF-8 reaches here with lone surrogates.
-        draft.write_text(page, encoding="utf-8", errors="backslashreplace", newline="\n")
+        draft.write_text(page, encoding="utf-8", newline="\n")
+
+
+def _visible(value: object) -> object:
+    """Spell out what would hide or reorder part of a name, and bytes that were not UTF-8."""
+    if not isinstance(value, str) or hasattr(value, "__html__"):
+        return value
+    return "".join(c if c.isprintable() or c.isspace() else ascii(c)[1:-1] for c in value)
 
 
 def _percent(probability: float) -> str:

@@ -17,6 +17,7 @@ from gpucad.report.thumbnails import Thumbnails, why_no_pictures
 _SHOWN = {"ranked": (48, 1000), "review": (12, 200), "no-lesion": (0, 200), "error": (0, 200)}
 _FIELDS = ["id", "message", "decision", "probability", "prediction", "worst_slice", "label"]
 _BINS = 20
+_CAUSES = 20
 
 
 class ScoreReport:
@@ -63,7 +64,7 @@ class ScoreReport:
             threshold=float(self._model.calibration.probability(np.array(self._model.threshold))),
             total=self._outcomes.total(),
             outcomes=self._outcomes,
-            causes=sorted(self._causes.items(), key=lambda cause: (-cause[1], cause[0]))[:_BINS],
+            causes=sorted(self._causes.items(), key=lambda cause: (-cause[1], cause[0]))[:_CAUSES],
             histogram=np.column_stack(list(self._histogram.values())).tolist(),
             sections=self._sections,
             cards=cards,

@@ -55,9 +55,8 @@ def test_portable_features_give_way_only_to_a_clear_gain(shift, stays):
     names = list(feature_names("full"))
     frame = cases(120, shift=shift, names=names)
     frame[list(PORTABLE[:2])] += 1.2 * (frame[["label"]] == "malignant").to_numpy()
-    model = fit_model(lambda: [frame], "full", TrainingOptions(max_cost=1), "cpu")
+    model = fit_model(lambda: [frame], "full", TrainingOptions(), "cpu")
     assert (model.features == PORTABLE) == stays
-    assert model.training.cost <= 1
 
 
 def test_a_small_difference_between_collinear_features_is_found():
@@ -126,7 +125,7 @@ def test_the_budget_is_spread_over_classes_and_patients(monkeypatch):
         cases(10, slices=30, share=1, seed=2),
     )
     options = TrainingOptions(samples=100, search_samples=100)
-    held = cohort.gather(lambda: chunked(frame, 1000), NAMES, options)
+    held = cohort.gather(lambda: chunked(frame, 1000), "ovarian", options)
     assert len(held.values) <= 2000 + 4 * 2 * options.samples
     known = frame.set_index(NAMES[0])["id"]
     drawn = held.draw(held.usable, 100)

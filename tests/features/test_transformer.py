@@ -37,6 +37,11 @@ def test_a_row_is_what_extract_features_gives(pairs, recipe):
     pd.testing.assert_frame_equal(found, expected, check_exact=True, check_column_type=False)
 
 
+def test_cases_may_come_from_an_iterator(pairs):
+    extractor = FeatureExtractor()
+    assert np.array_equal(extractor.fit_transform(iter(pairs[:2])), extractor.transform(pairs[:2]))
+
+
 def test_a_volumes_slices_weigh_by_their_pixels():
     volume = phantom("benign", 0, shape=(9, 72, 72))
     slices = extract_features(volume.pixels, volume.mask, "breast")

@@ -201,3 +201,8 @@ def test_a_long_profile_keeps_its_one_high_slice():
     shape = profile(np.arange(1200) + 50, decisions, threshold=0.0)
     assert (shape.first, shape.last, shape.threshold) == (50, 1249, 0.25)
     assert [(left, height) for left, _, height in shape.bars if height] == [(0.5, 1)]
+
+
+def test_a_name_cannot_hide_or_reorder_its_own_letters(model, tmp_path):
+    score_report(model, cases(1).assign(id="é\u202e13\u200b"), tmp_path / "scores.html")
+    assert r"é\u202e13\u200b" in Page(tmp_path / "scores.html").texts
