@@ -212,7 +212,8 @@ def facts(model: Model) -> dict[str, str]:
         "Pooling": "mean of the slices, weighted by counted pixels"
         if model.highest is None
         else f"mean of the {model.highest} highest slices",
-        "Threshold": f"decision {model.threshold:.3f}, probability {probability:.2f}{_aim(training)}",
+        "Threshold": f"decision {model.threshold:.3f}, probability {probability:.2f}"
+        + _aim(training),
         "AUC": f"{training.out_of_fold_auc:.3f} out of fold, on the cases that tuned the model; "
         "quote the figure from `gpucad evaluate`",
     }

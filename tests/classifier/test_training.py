@@ -54,7 +54,7 @@ def test_the_search_keeps_features_that_only_matter_together():
 def test_portable_features_give_way_only_to_a_clear_gain(shift, stays):
     names = list(feature_names("full"))
     frame = cases(120, shift=shift, names=names)
-    frame[list(PORTABLE[:2])] += 1.2 * (frame[["label"]] == "malignant").to_numpy()
+    frame[list(PORTABLE)] += 0.42 * (frame[["label"]] == "malignant").to_numpy()
     model = fit_model(lambda: [frame], "full", TrainingOptions(), "cpu")
     assert (model.features == PORTABLE) == stays
 
