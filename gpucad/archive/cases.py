@@ -36,6 +36,8 @@ class Case:
         Where the mask came from, if it was not drawn: ``box`` or ``auto``.
     extra
         The manifest's other columns, which pass through to the outputs.
+    lesion_labels
+        The labels that single lesions of a label map have instead of ``label``, as ``{"#2": …}``.
     """
 
     id: str
@@ -47,6 +49,7 @@ class Case:
     patient: str | None = None
     region: Region | None = None
     extra: Mapping[str, str] = field(default_factory=dict)
+    lesion_labels: Mapping[str, Label | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -222,3 +222,17 @@ def test_a_numbered_image_or_visit_is_not_taken_for_a_patient(tmp_path, heading,
     table.write_text("\n".join(map(",".join, [(heading, "label"), *labels.items()])))
     cases = apply_labels([Case(name, Path(f"/a/{name}.png")) for name in expected], table).cases
     assert {case.id: case.label for case in cases} == expected
+
+
+def test_a_row_may_name_one_lesion_of_a_label_map(tmp_path):
+    table = tmp_path / "labels.csv"
+    rows = ["id,image,label", "a#1,a.png,benign", "a#FF0000,a.png,malignant", "b,b.png,benign"]
+    table.write_text("\n".join([*rows, "b#2,b.png,normal", "c#1,c.png,benign"]))
+    cases = [Case(name, Path(f"/{name}.png"), mask=Path("/m.png")) for name in "abd"]
+    labelled = apply_labels(cases, table)
+    assert [(case.label, case.lesion_labels) for case in labelled.cases] == [
+        (None, {"#1": "benign", "#ff0000": "malignant"}),
+        ("benign", {"#2": None}),
+        (None, {}),
+    ]
+    assert (labelled.unlisted_cases, labelled.unused_rows) == (1, 1)
