@@ -57,7 +57,9 @@ def run(command: list[str]) -> Cost:
 
     def once() -> None:
         nonlocal peak
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as process:
             messages = process.stderr.read() if process.stderr else ""
             _, status, usage = os.wait4(process.pid, 0)
         if status:
