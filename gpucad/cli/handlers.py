@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
+from os.path import splitext
 from typing import Any
 
 DONE = 0
@@ -38,7 +38,7 @@ def score(**arguments: Any) -> int:
     """Run ``gpucad score``."""
     output = arguments["output"]
     if arguments.get("report") is True:
-        arguments["report"] = f"{Path(output or 'scores').with_suffix('')}.html"
+        arguments["report"] = f"{splitext(output or 'scores')[0]}.html"  # noqa: PTH122
     return _run("score", "score", arguments, _print_table if output is None else None)
 
 

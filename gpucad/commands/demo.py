@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.atomic import atomic_path
-from gpucad.commands.run import AnyPath
+from gpucad.commands.run import AnyPath, user_path
 from gpucad.commands.score import score
 from gpucad.commands.summary import Summary
 from gpucad.commands.train import train
@@ -45,7 +45,7 @@ def demo(
     if output is None:
         with TemporaryDirectory(prefix="gpucad-demo-") as folder:
             return demo(folder, backend=backend, quiet=quiet, summary=summary)
-    root = Path(output).expanduser()
+    root = user_path(output)
     root.mkdir(parents=True, exist_ok=True)
     if any(root.iterdir()) and not (root / _NOTICE_FILE).exists():
         raise InputError(f"{root} is not empty: give the demo a new folder")

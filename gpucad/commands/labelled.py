@@ -18,7 +18,12 @@ from gpucad.errors import InputError
 def require_both_classes(source: Archive | Table) -> None:
     """Stop before an archive is measured for nothing."""
     if isinstance(source, Archive):
-        labels = Counter(case.label for case in source.cases)
+        labels = Counter(
+            label
+            for case in source.cases
+            for label in (case.label, *case.lesion_labels.values())
+            if label
+        )
         if len(labels) < 2:
             raise InputError(
                 f"training needs both classes, but the labels give {labels['benign']:,} benign and "

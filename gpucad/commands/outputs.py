@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpucad.archive.walk import OUTPUT_MARK
 from gpucad.atomic import draft_prefix
-from gpucad.commands.run import AnyPath, Run, record_path, recorded_command
+from gpucad.commands.run import AnyPath, Run, record_path, recorded_command, user_path
 from gpucad.engine.locks import exclusive
 from gpucad.errors import InputError
 from gpucad.tables.read import column_names
@@ -19,8 +19,11 @@ _NO_SCAN = (".csv", ".tsv", ".parquet", ".json", ".html")
 
 
 def output_path(output: AnyPath | None) -> Path | None:
-    """Return an optional output as a path."""
-    return None if output is None else Path(output).expanduser()
+    """Return an optional output as a path. A link to a file is written through, not replaced."""
+    if output is None:
+        return None
+    path = user_path(output)
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
 def table_path(output: AnyPath | None) -> Path | None:

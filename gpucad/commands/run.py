@@ -19,6 +19,7 @@ from gpucad.backend import resolve_backend
 from gpucad.commands.summary import Summary, counted
 from gpucad.engine.progress import say
 from gpucad.engine.settings import Execution
+from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
 from gpucad.features.table import COLUMNS
 from gpucad.version import __version__
@@ -71,7 +72,7 @@ class Run:
 
     def uses(self, role: str, path: AnyPath) -> Path:
         """Note an input."""
-        self.inputs.append(Path(path).expanduser())
+        self.inputs.append(user_path(path))
         self.facts[role] = str(self.inputs[-1].absolute())
         return self.inputs[-1]
 
@@ -83,6 +84,7 @@ class Run:
         reasons = Counter(found.skipped.values()).most_common()
         skipped = "; ".join(f"{reason} ({count:,})" for reason, count in reasons)
         self.say(f"Found {counted(len(found.cases), 'case')} in {path}")
+        self.say(*found.notes)
         if skipped and self.command != "scan":
             self.say(f"Skipped, as `gpucad scan` lists: {skipped}")
         self.cases = found.cases if labels is None else self.label(found.cases, labels)
@@ -136,6 +138,14 @@ class Run:
         with atomic_path(record_path(output)) as draft:
             draft.write_text(json.dumps(record, indent=2) + "\n", encoding="ascii")
         self.say(f"Wrote {output}")
+
+
+def user_path(path: AnyPath) -> Path:
+    """Expand ``~``. Empty text, as an unset shell variable leaves, is not the working folder."""
+    if not os.fspath(path):
+        raise InputError("a path is empty: write . for the working folder")
+    # Path.expanduser raises on a file's name such as ~scan.png.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def record_path(output: Path) -> Path:

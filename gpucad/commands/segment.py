@@ -11,7 +11,7 @@ from gpucad.archive.axes import check_axis
 from gpucad.archive.manifest import relative_to
 from gpucad.commands.outputs import claim_folder
 from gpucad.commands.regions import region_for_segmenting
-from gpucad.commands.run import AnyPath, Run
+from gpucad.commands.run import AnyPath, Run, user_path
 from gpucad.commands.summary import Summary, counted
 from gpucad.engine.settings import Execution, Settings
 from gpucad.tables.write import write_table
@@ -58,7 +58,7 @@ def segment_archive(
 
     execution = Execution(backend, workers, scheduler, not quiet, timeout)
     run = Run("segment", execution, summary or Summary())
-    folder = Path(output).expanduser()
+    folder = user_path(output)
     check_axis(axis)
     run.find(input, labels, reserved=["dice"])
     # Of the settings, the recipe has no bearing on a contour.
@@ -68,14 +68,15 @@ def segment_archive(
 
     with claim_folder(run, folder, [MANIFEST], overwrite):
         run.say(f"Segmenting {counted(len(run.cases), 'case')}: region {settings.region}, {where}")
-        chunks = segment_cases(run.cases, settings, execution, folder, overwrite)
-        manifest = pd.concat(run.summary.counting(chunks), ignore_index=True)
-        if series := {str(case.image) for case in run.cases if case.series}:
-            manifest["whole_series"] = manifest["image"].isin(series).map({True: "yes", False: ""})
-        relative = relative_to(folder)
-        for column in ("image", "mask"):
-            manifest[column] = [cell and relative(Path(cell)) for cell in manifest[column]]
-        write_table([manifest], folder / MANIFEST)
+        with segment_cases(run.cases, settings, execution, folder, overwrite) as table:
+            (manifest,) = run.summary.counting([table])
+            if series := {str(case.image) for case in run.cases if case.series}:
+                is_series = manifest["image"].isin(series)
+                manifest["whole_series"] = is_series.map({True: "yes", False: ""})
+            relative = relative_to(folder)
+            for column in ("image", "mask"):
+                manifest[column] = [cell and relative(Path(cell)) for cell in manifest[column]]
+            write_table([manifest], folder / MANIFEST)
 
         if len(dice := manifest["dice"].dropna()):
             run.say(f"Mean Dice with the given masks: {dice.mean():.3f} over {len(dice):,}")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, TypeAlias
 import pandas as pd
 
 from gpucad.archive.axes import check_axis
-from gpucad.archive.cases import Case
+from gpucad.archive.cases import Case, whole_scans
 from gpucad.backend import resolve_backend
 from gpucad.commands.regions import region_for_model, region_for_recipe
-from gpucad.commands.run import AnyPath, Run
+from gpucad.commands.run import AnyPath, Run, user_path
 from gpucad.commands.summary import counted
 from gpucad.engine.journal import journal_path
 from gpucad.engine.settings import Settings
@@ -148,6 +148,8 @@ def open_source(
     if not isinstance(use, str) and axis not in (None, use.axis):
         raise InputError(f"the model slices along axis {use.axis}, not {axis}: leave --axis out")
 
+    if isinstance(source, pd.DataFrame) and "image" in source:
+        raise InputError("a DataFrame must hold features: save a manifest, and give its path")
     if isinstance(source, pd.DataFrame) or holds_features(source):
         rows = source if isinstance(source, pd.DataFrame) else run.uses("input", source)
         if labels is not None:
@@ -162,17 +164,19 @@ def open_source(
         settings = Settings(recipe, region_for_model(cases, use.region, region), use.axis)
         if use.region == "mask":
             cases = [replace(case, mask=None) if case.region else case for case in cases]
+    if settings.region in ("field", "auto"):
+        cases = whole_scans(cases)
     return Archive(run, cases, settings)
 
 
 def holds_features(source: AnyPath) -> bool:
     """Whether an input is a features table."""
-    path = Path(source).expanduser()
+    path = user_path(source)
     return path.is_file() and is_features_table(column_names(path))
 
 
 def _labelled(run: Run) -> list[Case]:
-    cases = [case for case in run.cases if case.label]
+    cases = [case for case in run.cases if case.label or any(case.lesion_labels.values())]
     if not cases:
         raise InputError(
             "no case is labelled benign or malignant: give --labels TABLE, a manifest with a label "

@@ -93,7 +93,9 @@ def existing_cluster(scheduler: str | Client) -> Iterator[Client]:
             with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
                 client = Connection(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
-            cause = error.__cause__ or error
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
             raise ClusterLostError(f"cannot reach a scheduler at {scheduler}: {cause}") from error
         try:
             yield client

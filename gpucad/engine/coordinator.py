@@ -19,7 +19,7 @@ from gpucad.engine.outcomes import Outcome, suspect
 from gpucad.engine.progress import progress, say
 from gpucad.engine.recovery import BrokenBackendError
 from gpucad.engine.settings import Execution
-from gpucad.engine.worker import load_batch, run_batch
+from gpucad.engine.worker import load_batch, run_batch, stage_of
 from gpucad.errors import CaseError
 
 # About what one core, or one GPU, does in the time that its cluster takes to start.
@@ -60,7 +60,10 @@ def fill_journal(
 
 
 def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record: Record) -> None:
-    """Do the cases in this process, if both their files' lengths and their headers are small."""
+    """Do the cases in this process, if both their files' lengths and their headers are small.
+
+    Only a child opens the files. It sends the tasks' true sizes, and then each case's pixels.
+    """
     small = SMALL_JOB_WORK[job.backend]
     most = small // CASE_WORK + 1
     tasks = deque(task_of(key, case) for key, case in islice(left.items(), most))
@@ -68,6 +71,7 @@ def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record
         return
     # Should a kernel take this process down, the next run will hand these cases to workers.
     journal.record(suspect(task.key, CaseError("not finished")) for task in tasks)
+    stage_of(job)  # or the child would import it too
 
     def read() -> Iterator[Any]:
         sized = resized(tasks)

@@ -58,7 +58,6 @@ class Journal:
 
 def journal_path(output: Path) -> Path:
     """Return where the run that writes ``output`` keeps its journal."""
-    output = output.resolve()
     return output.with_name(f"{output.name}.journal")
 
 

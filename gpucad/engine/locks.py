@@ -19,7 +19,6 @@ def exclusive(output: Path) -> Iterator[None]:
 
     The kernel drops the lock when its process ends, so a killed run never blocks the next.
     """
-    output = output.resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
     path = output.with_name(f".{output.name}.lock")
     while True:

@@ -14,6 +14,9 @@ from gpucad.errors import InputError
 
 MOST_BYTES = 110  # a name of 255 bytes then holds an id, a label, their counts and a suffix
 LABEL_MARK = "#"
+DRAFTS = ".gpucad-drafts"
+
+_MOVED = f"{DRAFTS}/moved"
 
 
 def safe_stems(ids: Iterable[str]) -> list[str]:
@@ -32,18 +35,26 @@ def safe_stems(ids: Iterable[str]) -> list[str]:
     return stems
 
 
-def move_drafts(drafts: Path, stem: Path, lesions: Sequence[Lesion]) -> list[Path | None]:
-    """Give a case's draft masks their names, and return each lesion's path, if it has a mask."""
+def mask_paths(stem: Path, lesions: Sequence[Lesion]) -> list[Path | None]:
+    """Return where each of a case's lesions will have its mask, if it has one."""
     paths: list[Path | None] = []
     for lesion, label in zip(lesions, safe_stems(lesion.part for lesion in lesions), strict=True):
-        draft = drafts / lesion.draft
-        name = f"{stem.name}{lesion.part and LABEL_MARK + label}{''.join(draft.suffixes)}"
-        paths.append(draft.replace(stem.with_name(name)) if lesion.draft else None)
+        suffix = "".join(Path(lesion.draft).suffixes)
+        name = f"{stem.name}{lesion.part and LABEL_MARK + label}{suffix}"
+        paths.append(stem.with_name(name) if lesion.draft else None)
     return paths
 
 
+def move_drafts(folder: Path, lesions: Sequence[Lesion], paths: Sequence[Path | None]) -> None:
+    """Put masks in place. They are listed first, for a run that is stopped to replace again."""
+    (folder / _MOVED).write_text("\n".join(path.name for path in paths if path), encoding="utf-8")
+    for lesion, path in zip(lesions, paths, strict=True):
+        if path:
+            (folder / DRAFTS / lesion.draft).replace(path)
+
+
 def check_free(folder: Path, stems: Sequence[str], cases: Sequence[Case], overwrite: bool) -> None:
-    """Stop if a new mask could replace an input or, without ``overwrite``, any file at all."""
+    """Stop if a new mask could replace an input or, without ``overwrite``, any finished file."""
     wanted = {stem.casefold() for stem in stems}
     taken = [
         path
@@ -56,7 +67,10 @@ def check_free(folder: Path, stems: Sequence[str], cases: Sequence[Case], overwr
     for path in taken:
         if _identity(path) in inputs:
             raise InputError(f"{path} is an input of this run: choose another output folder")
-    if not overwrite:
+    with suppress(FileNotFoundError):
+        moved = set((folder / _MOVED).read_text(encoding="utf-8", errors="replace").splitlines())
+        taken = [path for path in taken if path.name not in moved]
+    if taken and not overwrite:
         more = f" and {len(taken) - 1:,} more masks exist" if taken[1:] else " exists"
         raise InputError(f"{taken[0]}{more}: pass --overwrite, or choose another output folder")
 

@@ -79,7 +79,7 @@ def _feature_chunk(
 def _lesion_table(lesions: Sequence[tuple[Case, Lesion]]) -> pd.DataFrame:
     return pd.DataFrame([lesion for _, lesion in lesions], columns=Lesion._fields).assign(
         id=[case.id + lesion.part for case, lesion in lesions],
-        label=[case.label or "" for case, _ in lesions],
+        label=[case.lesion_labels.get(lesion.part, case.label) or "" for case, lesion in lesions],
         patient=[case.patient or lesion.patient for case, lesion in lesions],
     )
 

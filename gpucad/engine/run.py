@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,7 @@ from gpucad.engine.coordinator import fill_journal
 from gpucad.engine.jobs import Job
 from gpucad.engine.journal import open_journal
 from gpucad.engine.keys import case_keys
-from gpucad.engine.mask_files import check_free, move_drafts, safe_stems
+from gpucad.engine.mask_files import DRAFTS, check_free, mask_paths, move_drafts, safe_stems
 from gpucad.engine.outcomes import lesions_of
 from gpucad.engine.rows import feature_chunks, mask_table
 from gpucad.engine.settings import Execution, Settings
@@ -40,13 +41,14 @@ def measure_archive(
         yield from feature_chunks(cases, opened.outcomes(keys), settings)
 
 
+@contextmanager
 def segment_cases(
     cases: Sequence[Case], settings: Settings, execution: Execution, folder: Path, overwrite: bool
 ) -> Iterator[pd.DataFrame]:
     """Write a mask for each lesion under ``folder/masks``, and yield their manifest.
 
     Masks wait in a hidden folder, with a journal, until all are done. So a stopped run resumes,
-    and has replaced nothing.
+    and has replaced nothing. The run counts as stopped unless the block ends normally.
 
     Raises
     ------
@@ -54,7 +56,7 @@ def segment_cases(
         If a mask would replace an input or, without ``overwrite``, any file.
     """
     masks = folder.absolute() / "masks"
-    drafts = masks / ".gpucad-drafts"
+    drafts = masks / DRAFTS
     stems = safe_stems(case.id for case in cases)
     check_free(masks, stems, cases, overwrite)
 
@@ -74,7 +76,7 @@ def segment_cases(
     for case, stem, outcome in zip(cases, stems, outcomes, strict=True):
         found = lesions_of(outcome)
         lesions += [(case, lesion) for lesion in found]
-        paths += move_drafts(drafts, masks / stem, found)
+        paths += mask_paths(masks / stem, found)
+    move_drafts(masks, [lesion for _, lesion in lesions], paths)
+    yield mask_table(lesions, paths, settings)
     shutil.rmtree(drafts)
-    if lesions:
-        yield mask_table(lesions, paths, settings)

@@ -36,9 +36,14 @@ Reply: TypeAlias = tuple[list[Outcome], bytes, str]
 _starting = threading.Lock()
 
 
+def stage_of(job: Job) -> ModuleType:
+    """Import the module with the job's ``load`` and ``process``."""
+    return import_module("gpucad.engine.outlining" if job.drafts else "gpucad.engine.measuring")
+
+
 def load_batch(job: Job, tasks: Sequence[Task], name: str) -> Generator[Load, None, None]:
     """Read each task's files, in order. For the backend ``cuda``, decoder threads run ahead."""
-    stage = _stage(job)
+    stage = stage_of(job)
 
     def load(task: Task) -> Load:
         return stamp_companions(task.case), stage.load(task, job.settings)
@@ -61,7 +66,7 @@ def run_batch(
         while group := take_batch(waiting, job, group_work):
             with _time_limit(job, group, watched):
                 stamps, loaded = zip(*islice(loads, len(group)), strict=True)
-                outcomes = _stage(job).process(job, group, loaded, backend)
+                outcomes = stage_of(job).process(job, group, loaded, backend)
             del loaded  # or two groups' pixels would be held while the next one loads
             yield [o._replace(companions=s) for o, s in zip(outcomes, stamps, strict=True)]
 
@@ -114,10 +119,6 @@ def ready_backend(job: Job) -> Backend:
     """Return the job's backend, checked, with its kernels compiled or loaded from their cache."""
     with _starting:
         return _ready_backend(job.backend, job.settings.recipe, job.settings.region)
-
-
-def _stage(job: Job) -> ModuleType:
-    return import_module("gpucad.engine.outlining" if job.drafts else "gpucad.engine.measuring")
 
 
 def _time_limit(job: Job, tasks: Sequence[Task], watched: bool) -> AbstractContextManager[None]:

@@ -96,6 +96,13 @@ def test_running_again_measures_only_what_is_new(archive, cli):
     pd.testing.assert_frame_equal(table("f.csv").drop("added"), before)
 
 
+def test_a_scan_with_two_masks_counts_once_where_masks_are_not_used(archive, cli):
+    shutil.copy(archive / "benign/002_mask.png", archive / "benign/000_mask_1.png")
+    for region, cases in ("mask", 13), ("field", 12):
+        cli(f"features archive -o f.csv --recipe ovarian --region {region}")
+        assert len(table("f.csv")) == cases
+
+
 def test_labels_can_arrive_after_the_features(archive, cli):
     rows = [f"{n:03}.png;{'Benign' if n < 6 else 'MALIGNANT'};p{n // 2}" for n in range(12)]
     Path("labels.csv").write_text("\n".join(["File;Label;Patient", *rows]))
@@ -104,6 +111,19 @@ def test_labels_can_arrive_after_the_features(archive, cli):
         said = cli(f"train {source} -o {name}.json --recipe ovarian --labels labels.csv").err
         assert "changes 6 labels" in said
         assert "6 groups by patient" in said
+    assert Path("a.json").read_bytes() == Path("b.json").read_bytes()
+
+
+def test_a_label_table_may_name_one_lesion_of_a_label_map(archive, cli):
+    shutil.copy(archive / "benign/000.png", archive / "map.png")
+    lesions = np.zeros((80, 80), np.uint8)
+    lesions[8:30, 8:30], lesions[40:70, 8:30], lesions[40:70, 40:70] = 1, 2, 3
+    Image.fromarray(lesions).save(archive / "map_mask.png")
+    Path("labels.csv").write_text("id,label\nmap#1,benign\nmap#3,malignant\n")
+    cli("features archive -o f.csv --recipe ovarian --labels labels.csv")
+    assert table("f.csv").loc["map#1":"map#3", "label"].tolist() == ["benign", "", "malignant"]
+    cli("train f.csv -o a.json --recipe ovarian")
+    cli("train archive -o b.json --recipe ovarian --labels labels.csv")
     assert Path("a.json").read_bytes() == Path("b.json").read_bytes()
 
 

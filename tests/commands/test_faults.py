@@ -42,6 +42,9 @@ def contents():
         ("score archive -o s.csv --model cases.csv", 1, "damaged model"),
         ("score archive -o s.csv --model model.json --region box", 1, "trained with region mask"),
         ("score archive -o s.csv --model model.json --report s.csv", 1, "with .html"),
+        ("score archive -o . --model model.json --report", 1, "end its name with .csv"),
+        ("score ~scan.png --model model.json", 1, "~scan.png does not exist"),
+        ("segment archive --output=", 1, "a path is empty"),
         ("score archive -o s.csv", 2, "--model"),
         ("evaluate archive --model model.json --kernel linear", 1, "need --recipe"),
     ],
@@ -77,6 +80,13 @@ def test_a_second_run_on_one_output_is_refused(archive, cli):
         assert "another run" in cli("features archive -o f.csv --recipe ovarian", code=1).last
 
 
+def test_an_output_is_written_through_its_link(archive, cli):
+    Path("f.csv").symlink_to("big-disk/f.csv")
+    cli("features archive -o f.csv --recipe ovarian")
+    assert Path("f.csv").is_symlink()
+    assert Path("big-disk/f.csv").read_text().startswith("id,slice")
+
+
 def fill_disk(_):
     raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -95,6 +105,17 @@ def test_a_run_cut_short_leaves_no_table(archive, cli, monkeypatch, fault, code,
         assert message in cli("features archive -o out/f.csv --recipe ovarian", code=code).last
     assert [path.name for path in Path("out").iterdir()] == ["f.csv.journal"]
     cli("features archive -o out/f.csv --recipe ovarian")
+
+
+def test_segmenting_stopped_with_its_masks_in_place_needs_no_overwrite(archive, cli, monkeypatch):
+    line = "segment archive/benign -o out --region box"
+    with monkeypatch.context() as patched:
+        patched.setattr("gpucad.commands.segment.write_table", lambda *_: fill_disk(None))
+        cli(line, code=1)
+    assert len(list(Path("out/masks").glob("*.png"))) == 6
+    cli(line)
+    Path("out/cases.csv").unlink()
+    assert "--overwrite" in cli(line, code=1).last
 
 
 def test_help_imports_nothing_heavy():

@@ -2,7 +2,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -32,7 +31,8 @@ def case(tmp_path):
 def segment(tmp_path):
     def run(*cases, region="box", overwrite=False):
         settings, execution = Settings("breast", region), Execution("cpu", progress=False)
-        return pd.concat(segment_cases(cases, settings, execution, tmp_path / "out", overwrite))
+        with segment_cases(cases, settings, execution, tmp_path / "out", overwrite) as table:
+            return table
 
     return run
 
