@@ -20,7 +20,8 @@ def steps() -> dict[str, tuple[str, list[str]]]:
     """Each step's command, after the module or program that it needs."""
     parallel = ["-p", "xdist", "-n", "4"] if find_spec("xdist") else []
     tests = [sys.executable, "-m", "pytest", "-q", "-p", "skip_missing", "-m", "kernels", *parallel]
-    sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
+    # CuPy raises on every failed call of ours, and importing cuCIM makes one that it ignores.
+    sanitizer = ["compute-sanitizer", "--report-api-errors=no", "--error-exitcode=1", "--tool"]
     return {
         "every kernel": ("cupy", EVERY_KERNEL),
         "tests": ("pytest", tests),

@@ -8,8 +8,7 @@ constexpr int LBP_BINS = 10 + 18 + 26;
 struct Neighbours {
     u32 words[4];  // from columns −3, −2, 1 and 2
 
-    __device__ void load(const TilePixels& pixels, int row) {
-        int col = threadIdx.x;
+    __device__ void load(const TilePixels& pixels, int row, int col) {
         words[0] = pixels.four(row, col - 3), words[2] = pixels.four(row, col + 1);
         words[1] = __funnelshift_r(words[0], words[2], 8), words[3] = words[2] >> 8;
     }
@@ -49,22 +48,29 @@ __device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbour
     return uniform_code(darker, N / POINT_COLUMNS);
 }
 
-// Count the codes of this thread's column, in the first `rows` rows of a tile. There are two
-// histograms: of the pixels that are not counted, then of those that are.
+// Count a tile's codes. There are two histograms: of the pixels that are not counted, then of those
+// that are.
 __device__ __forceinline__ void count_codes(const TilePixels& pixels, const CountedBits& counted,
-                                            int rows, u32* histogram) {
+                                            const Tile& tile, u32* histogram) {
+    // The warps that a narrow tile would leave idle take a share of its rows.
+    const int needed = HALO + tile.own_cols();
+    const int span = needed <= 32 ? 32 : needed <= 64 ? 64 : THREADS, share = TILE_ROWS * span / THREADS;
+    const int col = threadIdx.x & (span - 1), lane = threadIdx.x % 32;
+    const int first = (threadIdx.x - col) * TILE_ROWS / THREADS, end = min(first + share, tile.own_rows());
+    if (!__any_sync(WHOLE_WARP, counted[lane][col / 32] | counted[lane + 32][col / 32])) return;
+
     const int inner[] = {RING_1}, middle[] = {RING_2}, outer[] = {RING_3};
     Neighbours window[8];
 #pragma unroll
-    for (int row = 0; row < 6; ++row) window[row].load(pixels, row - 3);
+    for (int row = 0; row < 6; ++row) window[row].load(pixels, first + row - 3, col);
 
     // With no branch among the eight rows, the weights stay in registers from one to the next.
-    for (int top = 0; top < rows; top += 8) {
+    for (int top = first; top < end; top += 8) {
 #pragma unroll
         for (int step = 0; step < 8; ++step) {
-            window[(step + 6) % 8].load(pixels, top + step + 3);
+            window[(step + 6) % 8].load(pixels, top + step + 3, col);
             u32 centre = window[(step + 3) % 8].words[0] >> 24;
-            u32 is_counted = counted[top + step][threadIdx.x / 32] >> threadIdx.x % 32 & 1;
+            u32 is_counted = counted[top + step][col / 32] >> lane & 1;
             u32* bins = histogram + is_counted * LBP_BINS;
             atomicAdd(bins + window_code(inner, window, step, centre), 1u);
             atomicAdd(bins + 10 + window_code(middle, window, step, centre), 1u);

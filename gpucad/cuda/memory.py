@@ -14,8 +14,8 @@ from gpucad.arrays import Array
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
-# About a millisecond of kernels, against a fifth of that to queue them.
-BATCH_VOXELS = 1 << 26
+# Small enough for copies and kernels to overlap within one volume.
+BATCH_VOXELS = 1 << 25
 
 # One thread fills pinned memory at about an eighth of the rate that PCIe empties it.
 STREAMS = 8

@@ -54,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
     if (threadIdx.x < 2 * LBP_BINS) histogram[threadIdx.x] = 0;
     __syncthreads();
 
-    if (any_counted) count_codes(pixels, bits, tile.own_rows(), histogram);
+    count_codes(pixels, bits, tile, histogram);
     SquareSums squares{bits};
     laws_energies(pixels, column_sums, tile.own_rows(), tile.own_cols(), squares);
 

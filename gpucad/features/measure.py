@@ -6,6 +6,7 @@ from math import nan
 
 import numpy as np
 
+from gpucad.archive.arrays import is_on_device
 from gpucad.archive.cases import LoadedCase
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Floats, Integers
@@ -28,6 +29,9 @@ def measure_cases(
 ) -> list[Samples | CaseError]:
     """Measure a recipe in each case. A case's result does not depend on the others."""
     extents = find_extents(cases, region, backend, needs_mask="convex_deficit" in RECIPES[recipe])
+    # Pixels that are on the device already have no copy to hide, only launches to save.
+    is_resident = all(is_on_device(case.scan.pixels) for case in cases)
+    most_voxels = backend.BATCH_VOXELS * (8 if is_resident else 1)
     slabs = (
         slab
         for index, (case, extent) in enumerate(zip(cases, extents, strict=True))
@@ -36,10 +40,10 @@ def measure_cases(
             index,
             case.scan.pixels,
             *within_tissue(extent.mask, case.scan.tissue, backend),
-            backend.BATCH_VOXELS,
+            most_voxels,
         )
     )
-    batches = list(gather(slabs, backend.BATCH_VOXELS))
+    batches = list(gather(slabs, most_voxels))
     measured = backend.map_batches(partial(_measure_batch, recipe, backend), batches)
 
     parts: list[list[Samples]] = [[] for _ in cases]

@@ -24,7 +24,11 @@ def exercise():
 
 
 def main():
-    if not gpu_count():
+    if gpu_count():
+        import cupy
+
+        cupy.cuda.set_allocator(None)  # the pool would hide an overrun inside its own blocks
+    else:
         from emulator.stand_ins import STAND_INS
 
         sys.modules.update(STAND_INS)

@@ -19,7 +19,8 @@ def ellipse(rows: int, cols: int, share: float = START) -> Mask:
 def chan_vese(crop: Array, start: Array, library: str = "skimage") -> Array:
     """Run 40 iterations of morphological Chan-Vese, from ``skimage`` or ``cucim.skimage``."""
     segmentation = import_module(f"{library}.segmentation")
-    return segmentation.morphological_chan_vese(crop, 40, init_level_set=start) > 0
+    grey = crop if library == "skimage" else crop.astype(np.float32)  # cuCIM fails on integers
+    return segmentation.morphological_chan_vese(grey, 40, init_level_set=start) > 0
 
 
 def simpleitk_diffusion(image: Pixels, steps: int) -> Array:
