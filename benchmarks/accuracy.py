@@ -121,7 +121,9 @@ def within_sets(data: Path, folds: list[Path], detections: Path | None) -> None:
             show_seeds(table)
             if "calipers" in cases:
                 show_calipers(evaluation, cases)
-        cross_validate(f"{name}, boxes, shipped network", measure(cases, IMAGE.network))
+        plain = gpucad.feature_table(data / name / "cases.csv", recipe="full", region="box", **RUN)
+        cross_validate(f"{name}, boxes, shipped network", plain)
+        show_seeds(plain)
         boxed.append(tables["boxes"])
         measured = tables["boxes"].query("status == 'ok'")
         malignant = measured["label"] == "malignant"
@@ -153,7 +155,7 @@ def middle_third(volume: Path) -> dict[str, object]:
     return {"image": volume.resolve(), **box}
 
 
-def strangers(volumes: Path) -> None:
+def strangers(volumes: Path, ovaries: Path) -> None:
     """What the shipped model says of images that show no breast."""
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:
@@ -167,7 +169,8 @@ def strangers(volumes: Path) -> None:
             page.save(Path(scratch, f"text{n}.png"))
         brains = Path(scratch, "brains.csv")
         pd.DataFrame(map(middle_third, sorted(volumes.glob("*.nii*")))).to_csv(brains, index=False)
-        inputs = {"brain volumes, boxes": brains, "brain volumes, no prompt": volumes}
+        inputs = {"ovaries, boxes": ovaries}
+        inputs |= {"brain volumes, boxes": brains, "brain volumes, no prompt": volumes}
         for kind in ("noise", "text"):
             cases = pd.DataFrame({"image": [f"{kind}{n}.png" for n in range(10)]})
             boxed = cases.assign(x0=150, y0=120, x1=400, y1=300)
@@ -176,7 +179,7 @@ def strangers(volumes: Path) -> None:
                 table.to_csv(inputs[f"{kind}, {prompt}"], index=False)
         for title, source in inputs.items():
             scores = gpucad.score(source, model="breast", **RUN)
-            answers = scores["prediction"].where(scores["status"] == "ok", scores["status"])
+            answers = scores["status"] + " " + scores["prediction"]
             print(f"{title:<40}", answers.value_counts().to_dict())
 
 
@@ -193,7 +196,7 @@ def main() -> None:
     across_sets(arguments.data, arguments.outlines)
     ovarian(arguments.data / "mmotu")
     print("\nThe shipped model on other images")
-    strangers(arguments.data / "resect")
+    strangers(arguments.data / "resect", arguments.data / "mmotu" / "test.csv")
 
 
 if __name__ == "__main__":
