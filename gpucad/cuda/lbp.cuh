@@ -4,6 +4,9 @@
 
 constexpr int LBP_BINS = 10 + 18 + 26;
 
+// The rows of one turn of the loop. More would save moves, but overflow the instruction cache.
+constexpr int STRIDE = 4;
+
 // Seven pixels of a row around a thread's column, held so that any two neighbours share half a word.
 struct Neighbours {
     u32 words[4];  // from columns −3, −2, 1 and 2
@@ -25,23 +28,22 @@ struct Neighbours {
     }
 };
 
-// The code at the centre of a window whose rows are stored from `first` on, wrapping round.
+// The code at the centre of the seven rows around `middle`.
 // Once unrolled, everything but the dot products and a shift for each point is constant.
 template <int N>
-__device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbours (&window)[8],
-                                           int first, u32 centre) {
+__device__ __forceinline__ int window_code(const int (&ring)[N], const Neighbours* middle) {
+    const u32 centre = middle->words[0] >> 24;
     u32 darker = 0;
 #pragma unroll
     for (int at = 0; at < N; at += POINT_COLUMNS) {
         const int left = ring[at + LEFT], *weights = ring + at + WEIGHTS;
-        const Neighbours& upper = window[(first + 3 + ring[at + TOP]) % 8];
-        const Neighbours& lower = window[(first + 4 + ring[at + TOP]) % 8];
+        const Neighbours* upper = middle + ring[at + TOP];
         u32 difference;
         if (weights[0] == WEIGHT_ONE) {
-            difference = upper.add_pixel(-centre, left);
+            difference = upper->add_pixel(-centre, left);
         } else {
-            difference = upper.add_pair(-centre * WEIGHT_ONE, left, weights[0], weights[1]);
-            difference = lower.add_pair(difference, left, weights[2], weights[3]);
+            difference = upper->add_pair(-centre * WEIGHT_ONE, left, weights[0], weights[1]);
+            difference = upper[1].add_pair(difference, left, weights[2], weights[3]);
         }
         darker = __funnelshift_l(difference, darker, 1);  // appends the sign bit
     }
@@ -54,27 +56,29 @@ __device__ __forceinline__ void count_codes(const TilePixels& pixels, const Coun
                                             const Tile& tile, u32* histogram) {
     // The warps that a narrow tile would leave idle take a share of its rows.
     const int needed = HALO + tile.own_cols();
-    const int span = needed <= 32 ? 32 : needed <= 64 ? 64 : THREADS, share = TILE_ROWS * span / THREADS;
+    const int span = needed <= 32 ? 32 : needed <= 64 ? 64 : THREADS;
     const int col = threadIdx.x & (span - 1), lane = threadIdx.x % 32;
-    const int first = (threadIdx.x - col) * TILE_ROWS / THREADS, end = min(first + share, tile.own_rows());
+    const int first = (threadIdx.x - col) * TILE_ROWS / THREADS;
+    const int end = min(first + span * TILE_ROWS / THREADS, tile.own_rows());
     if (!__any_sync(WHOLE_WARP, counted[lane][col / 32] | counted[lane + 32][col / 32])) return;
 
-    const int inner[] = {RING_1}, middle[] = {RING_2}, outer[] = {RING_3};
-    Neighbours window[8];
+    const int inner[] = {RING_1}, between[] = {RING_2}, outer[] = {RING_3};
+    Neighbours window[6 + STRIDE];
 #pragma unroll
     for (int row = 0; row < 6; ++row) window[row].load(pixels, first + row - 3, col);
 
-    // With no branch among the eight rows, the weights stay in registers from one to the next.
-    for (int top = first; top < end; top += 8) {
+    // With no branch among its rows, a turn keeps the weights in registers from one to the next.
+#pragma unroll 1
+    for (int top = first; top < end; top += STRIDE) {
 #pragma unroll
-        for (int step = 0; step < 8; ++step) {
-            window[(step + 6) % 8].load(pixels, top + step + 3, col);
-            u32 centre = window[(step + 3) % 8].words[0] >> 24;
-            u32 is_counted = counted[top + step][col / 32] >> lane & 1;
-            u32* bins = histogram + is_counted * LBP_BINS;
-            atomicAdd(bins + window_code(inner, window, step, centre), 1u);
-            atomicAdd(bins + 10 + window_code(middle, window, step, centre), 1u);
-            atomicAdd(bins + 28 + window_code(outer, window, step, centre), 1u);
+        for (int step = 0; step < STRIDE; ++step) {
+            window[step + 6].load(pixels, top + step + 3, col);
+            u32* bins = histogram + (counted[top + step][col / 32] >> lane & 1) * LBP_BINS;
+            atomicAdd(bins + window_code(inner, window + step + 3), 1u);
+            atomicAdd(bins + 10 + window_code(between, window + step + 3), 1u);
+            atomicAdd(bins + 28 + window_code(outer, window + step + 3), 1u);
         }
+#pragma unroll
+        for (int row = 0; row < 6; ++row) window[row] = window[row + STRIDE];
     }
 }

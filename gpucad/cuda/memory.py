@@ -20,6 +20,9 @@ BATCH_VOXELS = 1 << 25
 # One thread fills pinned memory at about an eighth of the rate that PCIe empties it.
 STREAMS = 8
 
+# A forked child drops what other threads hold, and cannot call CUDA to destroy their streams.
+_streams: list[object] = []
+
 
 def to_device(array: Array) -> Array:
     return cupy.ascontiguousarray(cupy.asarray(array))
@@ -71,6 +74,8 @@ def _stream_threads(device: int) -> ThreadPoolExecutor:
 
     def take_a_stream() -> None:
         cupy.cuda.Device(device).use()
-        cupy.cuda.Stream(non_blocking=True).use()
+        stream = cupy.cuda.Stream(non_blocking=True)
+        _streams.append(stream)
+        stream.use()
 
     return ThreadPoolExecutor(STREAMS, "gpucad-stream", take_a_stream)

@@ -13,6 +13,7 @@ from gpucad.arrays import Floats, Integers
 from gpucad.backend import Backend, texture_totals
 from gpucad.errors import CaseError
 from gpucad.features.autocovariance import autocovariance_features
+from gpucad.features.foreign import flag_foreign
 from gpucad.features.recipes import RECIPES
 from gpucad.features.regions import Extent, find_extents, volume_mm3, within_tissue
 from gpucad.features.samples import Samples
@@ -53,7 +54,7 @@ def measure_cases(
     return [
         _join(found, case.scan, extent, recipe, region, backend)
         if isinstance(extent, Extent)
-        else extent
+        else flag_foreign(extent, case.scan, backend)
         for found, case, extent in zip(parts, cases, extents, strict=True)
     ]
 

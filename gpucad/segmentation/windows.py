@@ -88,7 +88,7 @@ def sample(windows: Sequence[Window], grid: Grid, backend: Backend) -> Array:
         for window, *corners in zip(windows, first.tolist(), stop.tolist(), strict=True)
     ]
     return backend.resample(
-        backend.pack(crops), layout(stop - first), spans.astype(np.int32), grid.shape
+        backend.pack(crops), layout(stop - first), spans.astype(np.int32, order="C"), grid.shape
     )
 
 
