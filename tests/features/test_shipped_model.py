@@ -40,3 +40,5 @@ def test_noise_and_text_are_sent_for_review(tmp_path):
     pd.DataFrame(cases).to_csv(tmp_path / "cases.csv", index=False)
     scores = gpucad.score(tmp_path / "cases.csv", **OPTIONS)
     assert scores["prediction"].tolist() == ["review", "review"]
+    unprompted = gpucad.score(tmp_path / "cases.csv", region="auto", **OPTIONS)
+    assert unprompted["prediction"].tolist() == ["review", "review"]
