@@ -22,8 +22,10 @@ def to_host(array: Buffer) -> Buffer:
 
 
 def pack(stacks: Sequence[Buffer]) -> Buffer:
-    # Always a fresh array: Numba would compile each kernel again for a read-only one.
-    return np.concatenate(stacks, axis=None)
+    if len(stacks) > 1:
+        return np.concatenate(stacks, axis=None)
+    # Numba would compile each kernel again for a read-only array.
+    return np.require(stacks[0], requirements=["C", "W", "E"]).ravel()
 
 
 def map_batches(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> list[Result]:

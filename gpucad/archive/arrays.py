@@ -67,7 +67,8 @@ def _as_mask(mask: Array, shape: tuple[int, ...]) -> Array:
     values = mask if is_on_device(mask) else np.asarray(mask)
     if values.shape not in (shape, shape[1:]):
         raise InputError(f"the mask is shaped {values.shape}, but the pixels {shape}")
-    return np.broadcast_to(values if values.dtype == bool else values > 0, shape)
+    inside = values if values.dtype == bool else values > 0
+    return inside if inside.shape == shape else np.broadcast_to(inside, shape)
 
 
 def _as_box(box: Sequence[int]) -> Box:
