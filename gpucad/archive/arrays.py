@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isnan
+from os import PathLike
 
 import numpy as np
 
 from gpucad.archive.cases import Box, LoadedCase
-from gpucad.archive.grey import luma, to_grey
+from gpucad.archive.decoding import decode
 from gpucad.archive.scans import MAX_SIDE, Scan
+from gpucad.archive.stored import Stored
 from gpucad.arrays import Array
 from gpucad.errors import CaseError, InputError
 
@@ -19,25 +22,24 @@ def is_on_device(array: Array) -> bool:
 def as_scan(pixels: Scan | Array) -> Scan:
     """Take a scan, one image or a stack. Grey uint8 arrays are not copied, on host or device.
 
-    A last axis of 3 or 4 is colour. Other types are mapped to 8 bits as a file's would be.
+    A last axis of 3 or 4 is colour. Other types get the grey levels, and colour the overlay, that
+    a file of the same values would.
     """
-    if isinstance(pixels, Scan):
-        return pixels
-    values = pixels if is_on_device(pixels) else np.asarray(pixels)
-    shape = array_shape(values)
-    if len(shape) not in (2, 3) or values.dtype.kind not in "buif" or not values.size:
+    is_scan = isinstance(pixels, Scan)
+    values = _as_numbers(pixels, "pixels")
+    shape = array_shape(pixels if is_scan else values)
+    if len(shape) not in (2, 3) or not values.size:
         raise InputError(
-            "pixels must be real numbers shaped (rows, cols) or (slices, rows, cols), "
-            f"not {values.dtype} shaped {values.shape}"
+            f"pixels must be shaped (rows, cols) or (slices, rows, cols), not {values.shape}"
         )
     if max(shape[-2:]) > MAX_SIDE:
         raise CaseError("too large", f"a slice has at most {MAX_SIDE} pixels a side, not {shape}")
-    mapping = "8-bit"
-    if values.dtype != np.uint8 or values.shape != shape:
-        # The mapping exists once, on the host, so that both backends see the same grey levels.
-        host = _on_host(values)
-        values, mapping = to_grey(host if host.shape == shape else luma(host))
-    return Scan(values.reshape(-1, *shape[-2:]), grey_mapping=mapping)
+    stack = values[None] if len(shape) == 2 else values
+    if stack.dtype == np.uint8 and stack.ndim == 3:
+        return replace(pixels, pixels=stack) if is_scan else Scan(stack)
+    # The mapping exists once, on the host, so that both backends see the same grey levels.
+    grey = decode(Stored(stack.shape[:3], lambda: iter([_on_host(stack)])))
+    return replace(pixels, pixels=grey.pixels, grey_mapping=grey.grey_mapping) if is_scan else grey
 
 
 def array_shape(pixels: Scan | Array) -> tuple[int, ...]:
@@ -48,13 +50,13 @@ def array_shape(pixels: Scan | Array) -> tuple[int, ...]:
 
 
 def as_case(
-    pixels: Scan | Array, mask: Array | None, box: Sequence[int] | None, on_host: bool
+    pixels: Scan | Array, mask: Scan | Array | None, box: Sequence[int] | None, on_host: bool
 ) -> LoadedCase:
     """Check a caller's pixels and prompts. ``on_host`` fetches any that are on a device."""
     scan = as_scan(pixels)
     if on_host:
-        scan, mask = replace(scan, pixels=_on_host(scan.pixels)), _on_host(mask)
-    inside = None if mask is None else _as_mask(mask, scan.pixels.shape)
+        scan = replace(scan, pixels=_on_host(scan.pixels))
+    inside = None if mask is None else _as_mask(mask, scan.pixels.shape, on_host)
     return LoadedCase("", scan, inside, None if box is None else _as_box(box))
 
 
@@ -62,18 +64,38 @@ def _on_host(array: Array) -> Array:
     return array.get() if is_on_device(array) else array
 
 
-def _as_mask(mask: Array, shape: tuple[int, ...]) -> Array:
+def _as_numbers(given: Scan | Array, name: str) -> Array:
+    values = given.pixels if isinstance(given, Scan) else given
+    try:
+        values = values if is_on_device(values) else np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} must be one array, not parts that differ in shape") from None
+    if values.dtype.kind not in "buif":
+        hint = ": gpucad.read reads a file" if isinstance(given, str | PathLike) else ""
+        raise InputError(f"{name} must be real numbers, not {values.dtype}{hint}")
+    return values
+
+
+def _as_mask(mask: Scan | Array, shape: tuple[int, ...], on_host: bool) -> Array:
     """One image's mask serves every slice of a stack."""
-    values = mask if is_on_device(mask) else np.asarray(mask)
-    if values.shape not in (shape, shape[1:]):
+    values = _as_numbers(mask, "the mask")
+    if values.shape not in (shape, shape[1:], (1, *shape[1:])):
         raise InputError(f"the mask is shaped {values.shape}, but the pixels {shape}")
-    inside = values if values.dtype == bool else values > 0
+    inside = _on_host(values) if on_host else values
+    # The kernels multiply by a mask's bytes, and Pillow's 1-bit images store True as 255.
+    if inside.dtype != bool:
+        inside = inside > 0
+    elif is_on_device(inside) or inside.view(np.uint8).max() > 1:
+        inside = inside.view(np.uint8) > 0
     return inside if inside.shape == shape else np.broadcast_to(inside, shape)
 
 
 def _as_box(box: Sequence[int]) -> Box:
     try:
-        edges = [round(float(edge)) for edge in box if edge is not None]
+        given = [] if isinstance(box, str) else list(box)
+        if len(given) == 6 and all(z is None or isnan(z) for z in given[4:]):
+            del given[4:]
+        edges = [round(float(edge)) for edge in given]
     except (TypeError, ValueError, OverflowError):
         edges = []
     if len(edges) not in (4, 6):

@@ -23,27 +23,8 @@ class GreyMapping:
 EIGHT_BIT = GreyMapping("8-bit")
 
 
-def to_grey(values: Array, bits: int | None = None) -> tuple[Pixels, str]:
-    """Map a NumPy array of one channel to 8 bits.
-
-    Parameters
-    ----------
-    values
-        Of any shape and any real type.
-    bits
-        The depth that a header declares for them.
-
-    Returns
-    -------
-    pixels, name
-        The grey levels, and the name of the mapping.
-    """
-    mapping = choose_mapping(values, bits)
-    return apply_mapping(values, mapping), mapping.name
-
-
 def choose_mapping(values: Array, bits: int | None = None) -> GreyMapping:
-    """Pick the mapping that the values' type and range call for."""
+    """Pick the mapping for the values' type and range. ``bits`` is the depth a header declares."""
     if values.dtype in (np.uint8, np.bool_):
         return EIGHT_BIT
     low, high = _finite_range(values)

@@ -17,7 +17,7 @@ from gpucad.words import BackendName, Recipe, Region, check_word, unprompted_reg
 
 def extract_features(
     pixels: Scan | Array,
-    mask: Array | None = None,
+    mask: Scan | Array | None = None,
     recipe: Recipe = "ovarian",
     backend: BackendName = "auto",
     *,
@@ -31,7 +31,7 @@ def extract_features(
     pixels
         A scan, one image or a stack shaped (slices, rows, cols); NumPy or CuPy.
     mask
-        The region, where it is above zero.
+        The region, where it is above zero. One image's mask serves every slice.
     box
         ``(x0, y0, x1, y1)``, half-open, and for a volume perhaps ``z0, z1``.
     region

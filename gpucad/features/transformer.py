@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from gpucad.archive.arrays import as_case
-from gpucad.archive.cases import Case, LoadedCase
+from gpucad.archive.cases import Box, Case, LoadedCase
 from gpucad.archive.load import load_case
 from gpucad.archive.read import read
+from gpucad.archive.scans import Scan
 from gpucad.arrays import Floats
 from gpucad.backend import Backend, select_backend
 from gpucad.errors import CaseError, InputError
@@ -120,20 +121,32 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
 
 def _pairs(X: Iterable[Any], region: Region | None) -> list[tuple[Any, Any]]:
     """Each case's image, and its mask, box or None."""
-    if isinstance(X, pd.DataFrame):
-        if "image" not in X:
-            raise InputError("a DataFrame of cases needs the column image, and may have mask")
-        corners = ["x0", "y0", "x1", "y1", *(["z0", "z1"] if "z0" in X else [])]
-        boxes = X[corners].to_numpy() if set(corners) <= set(X.columns) else None
-        prompts = X["mask"] if "mask" in X and (region != "box" or boxes is None) else boxes
-        X = X["image"] if prompts is None else zip(X["image"], prompts, strict=True)
-    pairs = [] if _is_path(X) else [_pair(case) for case in X]
+    cases = _rows(X, region) if isinstance(X, pd.DataFrame) else X
+    pairs = [] if _is_path(cases) else [_pair(case) for case in cases]
     if not pairs:
         raise InputError("X must be a sequence of one or more cases")
     return pairs
 
 
+def _rows(manifest: pd.DataFrame, region: Region | None) -> Iterator[tuple[Any, Any]]:
+    """Each row's image and prompt. A blank cell is no prompt, and a mask comes before a box."""
+    if "image" not in manifest:
+        raise InputError("a DataFrame of cases needs the column image, and may have mask")
+    for row in manifest.to_dict("records"):
+        mask, *edges = (_filled(row.get(name)) for name in ("mask", *Box._fields))
+        has_box = any(edge is not None for edge in edges)
+        yield row["image"], edges if has_box and (mask is None or region == "box") else mask
+
+
+def _filled(cell: Any) -> Any:
+    is_blank = pd.api.types.is_scalar(cell) and (pd.isna(cell) or cell == "")
+    return None if is_blank else cell
+
+
 def _pair(case: Any) -> tuple[Any, Any]:
+    # It would pass for a stack, with the mask as a slice.
+    if isinstance(case, tuple) and len(case) != 2:
+        raise InputError(f"a case is an image or a pair, not a tuple of {len(case)}")
     if not isinstance(case, tuple | list | np.ndarray) or len(case) != 2:
         return case, None
     # np.array(pairs) stacks each image on its mask, which must not pass for a second slice.
@@ -148,7 +161,7 @@ def _is_path(value: object) -> bool:
 
 
 def _kind(prompt: Any) -> Region | None:
-    if _is_path(prompt) or np.ndim(prompt) > 1:
+    if _is_path(prompt) or isinstance(prompt, Scan) or np.ndim(prompt) > 1:
         return "mask"
     return "box" if np.ndim(prompt) == 1 else None
 

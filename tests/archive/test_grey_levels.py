@@ -7,7 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays, floating_dtypes, integer_dtypes
 
-from gpucad.archive.grey import luma, to_grey
+from gpucad.archive.grey import apply_mapping, choose_mapping, luma
+
+
+def to_grey(values, bits=None):
+    mapping = choose_mapping(values, bits)
+    return apply_mapping(values, mapping), mapping.name
 
 
 @pytest.mark.parametrize(

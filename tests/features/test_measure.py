@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
+from PIL import Image
 
 import gpucad
 from gpucad.archive.cases import LoadedCase
@@ -99,6 +100,10 @@ def test_a_region_s_volume_follows_the_spacing(cpu):
         lambda a: np.asfortranarray(a),
         lambda a: np.broadcast_to(a, a.shape),
         lambda a: a.tolist(),
+        lambda a: Image.fromarray(a),
+        lambda a: gpucad.Scan(a),
+        lambda a: gpucad.Scan(a[None] / 255),
+        lambda a: gpucad.Scan(a[None] * np.uint16(257)),
     ],
 )
 def test_an_image_gives_one_result_in_any_form(convert):
@@ -106,6 +111,34 @@ def test_an_image_gives_one_result_in_any_form(convert):
     assert_frame_equal(
         gpucad.extract_features(convert(image)), gpucad.extract_features(image), check_exact=True
     )
+
+
+def test_a_mask_gives_one_result_in_any_form(backend):
+    made = phantom("benign", 0, (1, 60, 70), size=(8, 0.5, 0.5))
+    mask = made.mask[0]
+    expected = gpucad.extract_features(made.pixels, mask, "full", "cpu")
+    true_as_255 = (mask * np.uint8(255)).view(bool)
+    for form in (
+        Image.fromarray(mask),
+        np.asfortranarray(true_as_255),
+        backend.to_device(true_as_255),
+        np.where(mask, 0.5, np.nan),
+        gpucad.Scan(made.mask * np.uint8(255)),
+    ):
+        measured = gpucad.extract_features(made.pixels, form, "full", backend.NAME)
+        assert_frame_equal(measured, expected, check_exact=True)
+
+
+def test_a_colour_array_s_overlay_is_left_out_as_its_file_s_is(tmp_path):
+    grey = speckle((1, 80, 90))[0]
+    doppler = np.stack([grey] * 3, axis=-1)
+    doppler[30:50, 30:60] = 255, 0, 0
+    Image.fromarray(doppler).save(tmp_path / "doppler.png")
+    tissue = np.ones(grey.shape, bool)
+    tissue[30:50, 30:60] = False
+    expected = gpucad.extract_features(gpucad.Scan(grey, tissue=tissue))
+    for form in (doppler, doppler / 255, gpucad.read(tmp_path / "doppler.png")):
+        assert_frame_equal(gpucad.extract_features(form), expected, check_exact=True)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +151,11 @@ def test_an_image_gives_one_result_in_any_form(convert):
         ({"mask": np.zeros((40, 40))}, "empty mask"),
         ({"mask": np.eye(40)}, "region too small"),
         ({"mask": np.ones((40, 41))}, "the mask is shaped"),
+        ({"pixels": "scan.png"}, "gpucad.read reads a file"),
+        ({"pixels": [np.ones((40, 40)), np.ones((40, 41))]}, "parts that differ in shape"),
+        ({"mask": np.full((40, 40), "1")}, "the mask must be real numbers"),
+        ({"box": "1199"}, "a box is"),
+        ({"box": (None, None, 1, 1, 30, 30)}, "a box is"),
         ({"region": "mask"}, "no mask"),
         ({"box": (1, 2, 3)}, "a box is"),
         ({"region": "lesion"}, "unknown region"),

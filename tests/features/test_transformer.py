@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from gpucad import CaseError, FeatureExtractor, InputError, extract_features
+from gpucad import CaseError, FeatureExtractor, InputError, extract_features, read
 from gpucad.phantoms import phantom
 
 LABELS = ["benign", "malignant"] * 6
@@ -61,6 +61,12 @@ def test_every_form_of_a_case_gives_the_same_row(pairs, tmp_path):
         ([(str(image), str(mask))], pairs[:1]),
         (pd.DataFrame([{"image": image, "mask": mask}]), pairs[:1]),
         (pd.DataFrame([{"image": image, **box}]), [(pairs[0][0], tuple(box.values()))]),
+        (
+            pd.DataFrame([{"image": image, "mask": np.nan, **box, "z0": np.nan, "z1": None}]),
+            [(pairs[0][0], tuple(box.values()))],
+        ),
+        (pd.DataFrame([{"image": image, "mask": ""}]), [pairs[0][0]]),
+        ([(read(image), read(mask))], pairs[:1]),
     ]:
         np.testing.assert_array_equal(transform(files), transform(arrays))
 
@@ -82,6 +88,7 @@ def test_unusable_input_says_why(pairs):
     for cases, message in [
         ([pairs[0], pairs[1][0]], "mix regions auto and mask"),
         ([], "one or more cases"),
+        ([(*pairs[0], pairs[0][1])], "not a tuple of 3"),
         ("image.png", "one or more cases"),
         (pairs[0][0], "pixels must be"),
         (pd.DataFrame({"file": ["a.png"]}), "needs the column image"),
