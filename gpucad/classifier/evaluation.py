@@ -11,7 +11,7 @@ from gpucad.arrays import Integers
 from gpucad.classifier.batches import Batch, read_batches
 from gpucad.classifier.cohort import Chunks, case_means, check_labels, gather
 from gpucad.classifier.findings import Evaluation, assess, figures
-from gpucad.classifier.folds import deal_folds, link_groups
+from gpucad.classifier.folds import check_folds, deal_folds, link_groups
 from gpucad.classifier.model import Model, fingerprint
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
 from gpucad.classifier.scoring import scorer, with_column
@@ -51,8 +51,7 @@ def cross_validate(
     InputError
         If the table cannot be trained on, or a class has under three groups.
     """
-    if folds < 2:
-        raise InputError(f"cross-validation needs at least 2 folds, not {folds}")
+    check_folds(folds)
     library = svm_library(backend)
     cohort = gather(chunks, recipe, options)
     # Every fold must leave two groups of a class, for the search's own folds.

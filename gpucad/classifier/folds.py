@@ -6,6 +6,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from gpucad.arrays import Integers, Mask
+from gpucad.errors import InputError
 
 
 def link_groups(cases: pd.DataFrame) -> Integers:
@@ -26,6 +27,12 @@ def grouped_by(cases: pd.DataFrame) -> str:
     """Say what the groups are."""
     known = set(cases["grouped_by"]) & {"patient", "scan"}
     return "patient, else scan" if len(known) == 2 else min(known, default="scan")
+
+
+def check_folds(folds: int) -> None:
+    """Refuse a number of folds that leaves nothing to train on."""
+    if folds < 2:
+        raise InputError(f"cross-validation needs at least 2 folds, not {folds}")
 
 
 def deal_folds(

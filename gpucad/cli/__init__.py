@@ -23,6 +23,7 @@ class Terminated(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. No fault of the user's shows a traceback."""
+    _discard_closed_streams()
     arguments = vars(build_parser().parse_args(argv))
     handler = arguments.pop("handler")
     try:
@@ -35,15 +36,32 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain(f"stopped{resumes}")
         return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
     except BrokenPipeError:
-        # The reader, such as `head`, has left. Python would complain again on flushing at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass  # the reader, such as `head`, has left
     except GpucadError as error:
         _complain(f"error: {error}")
     except OSError as error:
         _complain(f"error: {_explain(error)}")
     except MemoryError:
         _complain("error: out of memory; try fewer --workers")
+    _flush_or_discard()
     return FAILED
+
+
+def _discard_closed_streams() -> None:
+    """Python sets a closed stream to None, and would give its descriptor to the next file."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode, encoding="utf-8", closefd=False))
+
+
+def _flush_or_discard() -> None:
+    """Python would complain again, on flushing at exit, of a stdout that cannot be written."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

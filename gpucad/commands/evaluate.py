@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gpucad.classifier.evaluation import cross_validate, external_test
 from gpucad.classifier.findings import Evaluation
+from gpucad.classifier.folds import check_folds
 from gpucad.classifier.model import Model
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.training import STEPS
@@ -74,6 +75,7 @@ def evaluate(
     folder = output_path(output)
     use: Recipe | Model
     if recipe is not None and model is None:
+        check_folds(folds)
         use = recipe
         run.facts["training"] = asdict(options) | {"folds": folds}
     elif model is not None and recipe is None:

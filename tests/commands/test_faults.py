@@ -46,6 +46,7 @@ def contents():
         ("score ~scan.png --model model.json", 1, "~scan.png does not exist"),
         ("segment archive --output=", 1, "a path is empty"),
         ("score archive -o s.csv", 2, "--model"),
+        ("evaluate archive -o out --recipe ovarian --folds 1", 1, "at least 2 folds"),
         ("evaluate archive --model model.json --kernel linear", 1, "need --recipe"),
     ],
 )
@@ -116,6 +117,28 @@ def test_segmenting_stopped_with_its_masks_in_place_needs_no_overwrite(archive, 
     cli(line)
     Path("out/cases.csv").unlink()
     assert "--overwrite" in cli(line, code=1).last
+
+
+@pytest.mark.parametrize(
+    ("redirection", "code", "complaint"),
+    [
+        (">&-", 0, None),
+        ("2>&- <&-", 0, None),
+        pytest.param(
+            ">/dev/full",
+            1,
+            "the disk is full",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full"),
+        ),
+    ],
+)
+def test_a_stream_may_be_closed_or_full(archive, monkeypatch, redirection, code, complaint):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    line = f'"$0" -m gpucad scan archive {redirection}'
+    done = subprocess.run(["sh", "-c", line, sys.executable], capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    assert len(done.stdout.splitlines()) == (13 if redirection.startswith("2") else 0)
+    assert complaint is None or complaint in done.stderr.splitlines()[-1]
 
 
 def test_help_imports_nothing_heavy():
