@@ -1,5 +1,6 @@
 """The stages that outline a lesion and measure its shape."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
@@ -17,60 +18,60 @@ from gpucad.features.shape import shape_features
 from gpucad.phantoms import phantom
 from gpucad.segmentation import steps
 from gpucad.segmentation.outline import outline_cases
-from gpucad.segmentation.parameters import IMAGE
+from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
+from gpucad.segmentation.windows import Grid
 
 _BATCH = {"cpu": 32, "cuda": 256}
+_GRID_BATCH = {"cpu": 2, "cuda": 64}
 
 
 def diffusion(size: Size) -> Workload:
-    def run(backend: Backend, grids: Array) -> Array:
-        return steps.diffuse(grids[:, None], _unit_scales(grids), IMAGE, backend)[:, 0]
-
-    theirs = partial(peers.simpleitk_diffusion, steps=IMAGE.diffusion_steps)
+    parameters, grids, _ = _working_grids(size)
+    theirs = partial(peers.simpleitk_diffusion, steps=parameters.diffusion_steps)
     return Workload(
-        _lesions(IMAGE.cells)[:1],
-        run,
-        [Peer("SimpleITK", ("SimpleITK",), each(theirs))],
+        (grids,),
+        lambda backend, grids: steps.diffuse(grids, _unit_scales(grids), parameters, backend),
+        [Peer("SimpleITK", ("SimpleITK",), _each_grid(theirs))],
         # The two differ in their conductance, but neither carries grey levels far.
         lambda ours, theirs: within(0, 2)(_block_means(ours), _block_means(theirs)),
         "lesion",
         1,
-        _BATCH,
+        _GRID_BATCH,
     )
 
 
 def sticks(size: Size) -> Workload:
-    offsets = steps.stick_offsets(IMAGE.stick_length)
+    parameters, grids, _ = _working_grids(size)
+    theirs = partial(peers.opencv_sticks, offsets=steps.stick_offsets(parameters.stick_length))
     return Workload(
-        _lesions(IMAGE.cells)[:1],
-        lambda backend, grids: steps.sticks(grids[:, None], IMAGE, backend)[:, 0],
-        [Peer("OpenCV", ("cv2",), each(partial(peers.opencv_sticks, offsets=offsets)))],
+        (grids,),
+        lambda backend, grids: steps.sticks(grids, parameters, backend),
+        [Peer("OpenCV", ("cv2",), each(each(theirs)))],
         within(0, 1),
         "lesion",
         1,
-        _BATCH,
+        _GRID_BATCH,
     )
 
 
 def level_set(size: Size) -> Workload:
     """A front that starts as an ellipse and moves to a known outline."""
-    settled = replace(IMAGE, level_set_steps=100)
+    parameters, _, masks = _working_grids(size)
+    settled = replace(parameters, level_set_steps=100)
 
     def run(backend: Backend, phi: Array, speed: Array) -> Array:
-        scales = _unit_scales(phi)
-        return steps.level_set(phi[:, None], speed[:, None], scales, settled, backend)[:, 0] < 0
+        return steps.level_set(phi, speed, _unit_scales(phi), settled, backend) < 0
 
-    masks = _lesions(IMAGE.cells)[1]
-    start = np.broadcast_to(peers.ellipse(*masks.shape[1:]), masks.shape)
-    theirs = partial(peers.simpleitk_level_set, steps=100, curvature=IMAGE.curvature)
+    start = peers.ellipse(*masks.shape[1:])[None]
+    theirs = partial(peers.simpleitk_level_set, steps=100, curvature=parameters.curvature)
     return Workload(
         (np.float32(1) - 2 * start.astype(np.float32), 2 * masks.astype(np.float32) - 1),
         run,
-        [Peer("SimpleITK", ("SimpleITK",), each(theirs))],
+        [Peer("SimpleITK", ("SimpleITK",), _each_grid(theirs))],
         overlap(0.9),
         "lesion",
         1,
-        _BATCH,
+        _GRID_BATCH,
     )
 
 
@@ -122,8 +123,22 @@ def _lesions(side: int) -> tuple[Pixels, Mask]:
     return np.concatenate([p.pixels for p in made]), np.concatenate([p.mask for p in made])
 
 
+@cache
+def _working_grids(size: Size) -> tuple[Parameters, Pixels, Mask]:
+    """The steps see no image's size, only an image's grid or, for the large size, a volume's."""
+    parameters = VOLUME if size.is_batched else IMAGE
+    shape = Grid.of(parameters, is_volume=size.is_batched).shape
+    made = phantom("malignant", 0, shape, size=(0.7 if size.is_batched else 8, 0.7, 0.7))
+    return parameters, made.pixels[None], made.mask[None]
+
+
+def _each_grid(peer: Callable[..., Array]) -> Callable[..., Array]:
+    """Give a peer an image's grid in two dimensions."""
+    return each(lambda *grids: peer(*map(np.squeeze, grids)).reshape(grids[0].shape))
+
+
 def _block_means(grids: Array) -> Array:
-    return grids.reshape(len(grids), 4, IMAGE.cells // 4, 4, -1).mean(axis=(2, 4))
+    return grids.reshape(*grids.shape[:2], 4, grids.shape[2] // 4, 4, -1).mean(axis=(1, 3, 5))
 
 
 def _unit_scales(grids: Array) -> Array:

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -11,7 +12,7 @@ from gpucad.cli import main
 from gpucad.commands import bench
 from gpucad.phantoms import speckle
 
-SMALL = SIZES[0]
+SMALL, LARGE = SIZES
 
 
 def timing(stage, backend, rate, transfer=0.0):
@@ -27,6 +28,14 @@ def test_every_stage_agrees_with_its_peers(monkeypatch, tmp_path, capsys):
         assert row["ratio"] == pytest.approx(row["rate"] / row["peer_rate"])
     with Image.open(tmp_path / "p.png") as picture:
         assert picture.format == "PNG"
+
+
+@pytest.mark.parametrize("stage", ["diffusion", "sticks", "level set"])
+def test_a_large_grid_is_a_volume_s_and_agrees_with_its_peer(cpu, tmp_path, stage):
+    workload = stages.stages(tmp_path)[stage](LARGE)
+    assert workload.inputs[0].shape[1:] == (64, 64, 64)
+    ours, theirs = workload.run(cpu, *workload.inputs), workload.peers[0].run(*workload.inputs)
+    assert workload.agrees(ours, np.array(theirs))
 
 
 def test_a_result_that_differs_from_a_peer_s_is_never_timed(cpu, tmp_path):

@@ -10,10 +10,10 @@ from gpucad.arrays import Array, Mask, Pixels
 START = 0.75
 
 
-def ellipse(rows: int, cols: int, share: float = START) -> Mask:
-    """Return the centred ellipse that spans a share of a box."""
-    y, x = np.ix_(*((2 * np.arange(n) + 1 - n) / n for n in (rows, cols)))
-    return y * y + x * x < share * share
+def ellipse(*shape: int) -> Mask:
+    """Return the centred ellipse, or ellipsoid, that starts a contour in a box."""
+    offsets = np.ix_(*((2 * np.arange(n) + 1 - n) / n for n in shape))
+    return np.asarray(sum(offset * offset for offset in offsets)) < START * START
 
 
 def chan_vese(crop: Array, start: Array, library: str = "skimage") -> Array:
