@@ -38,50 +38,59 @@ def mask_table(
     lesions: Sequence[tuple[Case, Lesion]], masks: Sequence[Path | None], settings: Settings
 ) -> pd.DataFrame:
     """Return a manifest of written masks, a row a lesion."""
-    table = _lesion_table(lesions).assign(
-        image=[str(case.image) for case, _ in lesions],
-        mask=[str(mask or "") for mask in masks],
-        region=settings.region,
-    )
-    columns = "id image mask status message region dice confidence volume_mm3 label patient"
-    return pd.concat([table[columns.split()], _extras(lesions)], axis=1)
+    columns = _lesion_columns(lesions) | {
+        "image": [str(case.image) for case, _ in lesions],
+        "mask": [str(mask or "") for mask in masks],
+        "region": [settings.region] * len(lesions),
+    }
+    names = "id image mask status message region dice confidence volume_mm3 label patient"
+    table = pd.DataFrame({name: columns[name] for name in names.split()})
+    return pd.concat([table, _extras(lesions)], axis=1)
 
 
 def _feature_chunk(
     lesions: Sequence[tuple[Case, Lesion]], samples: bytes, settings: Settings
 ) -> pd.DataFrame:
-    table = _lesion_table(lesions)
-    known = table.patient != ""
+    """Each column is built once, in its final type: every step on a DataFrame has a fixed cost."""
+    facts = _lesion_columns(lesions)
     # The digest names a scan wherever it is mounted, and keeps its copies in one fold.
-    scan = table.digest.where(table.digest != "", table.id)
-    table = table.assign(
-        group=table.patient.where(known, scan),
-        grouped_by=np.where(known, "patient", "scan"),
-        region=settings.region,
-        axis=settings.axis,
-        definitions=DEFINITIONS_VERSION,
-    )
-    counts = table.samples.to_numpy()
-    lesion_of_row = np.repeat(np.arange(len(table)), np.maximum(counts, 1))
+    sources = zip(facts["patient"], facts["digest"], facts["id"], strict=True)
+    facts |= {
+        "group": [patient or digest or name for patient, digest, name in sources],
+        "grouped_by": ["patient" if patient else "scan" for patient in facts["patient"]],
+        "region": [settings.region] * len(lesions),
+        "axis": [settings.axis] * len(lesions),
+        "definitions": [DEFINITIONS_VERSION] * len(lesions),
+    }
+    counts = np.array(facts["samples"])
+    lesion_of_row = np.repeat(np.arange(len(lesions)), np.maximum(counts, 1))
 
-    names = ["slice", "pixels", *feature_names(settings.recipe)]
-    values = np.full((len(lesion_of_row), len(names)), np.nan)
-    values[counts[lesion_of_row] > 0] = np.frombuffer(samples, "<f8").reshape(-1, len(names))
-    measured = pd.DataFrame(values, columns=names, copy=False)
+    features = list(feature_names(settings.recipe))
+    values = np.full((len(lesion_of_row), 2 + len(features)), np.nan)
+    values[counts[lesion_of_row] > 0] = np.frombuffer(samples, "<f8").reshape(-1, values.shape[1])
+    measured = {"slice": values[:, 0], "pixels": values[:, 1]}
 
-    facts = table[[name for name in COLUMNS if name not in names]]
-    extras = _extras(lesions)
-    repeated = pd.concat([facts, extras], axis=1).take(lesion_of_row).reset_index(drop=True)
-    chunk = pd.concat([repeated, measured], axis=1)
-    return chunk[[*COLUMNS, *names[2:], *extras.columns]].astype(COLUMNS)
+    columns = {
+        name: pd.array(measured[name], dtype)
+        if name in measured
+        else pd.Series(facts[name], dtype=dtype).array.take(lesion_of_row)
+        for name, dtype in COLUMNS.items()
+    }
+    extras = _extras(lesions).take(lesion_of_row).reset_index(drop=True)
+    parts = [pd.DataFrame(columns), pd.DataFrame(values[:, 2:], columns=features), extras]
+    return pd.concat(parts, axis=1)
 
 
-def _lesion_table(lesions: Sequence[tuple[Case, Lesion]]) -> pd.DataFrame:
-    return pd.DataFrame([lesion for _, lesion in lesions], columns=Lesion._fields).assign(
-        id=[case.id + lesion.part for case, lesion in lesions],
-        label=[case.lesion_labels.get(lesion.part, case.label) or "" for case, lesion in lesions],
-        patient=[case.patient or lesion.patient for case, lesion in lesions],
-    )
+def _lesion_columns(lesions: Sequence[tuple[Case, Lesion]]) -> dict[str, Sequence[object]]:
+    fields = zip(*(lesion for _, lesion in lesions), strict=True)
+    return {
+        **dict(zip(Lesion._fields, fields, strict=True)),
+        "id": [case.id + lesion.part for case, lesion in lesions],
+        "label": [
+            case.lesion_labels.get(lesion.part, case.label) or "" for case, lesion in lesions
+        ],
+        "patient": [case.patient or lesion.patient for case, lesion in lesions],
+    }
 
 
 def _extras(lesions: Sequence[tuple[Case, Lesion]]) -> pd.DataFrame:
