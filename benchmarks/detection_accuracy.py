@@ -13,7 +13,7 @@ detections.csv (patient unseen) and detections-other-hospital.csv (hospital unse
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,6 +31,7 @@ from gpucad.phantoms import phantom, speckle
 from gpucad.segmentation.detection.detect import MIN_CONFIDENCE, best_candidate, detect_lesions
 from gpucad.segmentation.detection.network import load_network
 from gpucad.segmentation.outline import outline_cases
+from gpucad.segmentation.overlap import dice
 from gpucad.segmentation.parameters import IMAGE, Parameters
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
@@ -39,15 +40,12 @@ from detector_examples import SETS, with_decoys
 CORNERS = list(Box._fields[:4])
 
 
-def dice(case: LoadedCase, region: str, parameters: Parameters = IMAGE) -> float:
+def outline_dice(case: LoadedCase, region: str, parameters: Parameters = IMAGE) -> float:
     """Outline a case without showing its mask, and compare. A miss counts 0."""
     (outline,) = outline_cases(
         [replace(case, mask=None)], region, select_backend("auto"), parameters
     )
-    if isinstance(outline, CaseError):
-        return 0.0
-    total = np.count_nonzero(outline.mask) + np.count_nonzero(case.mask)
-    return 2 * np.count_nonzero(outline.mask & case.mask) / total
+    return 0.0 if isinstance(outline, CaseError) else dice(outline.mask, case.mask)
 
 
 def load(image: Path, mask: Path | None) -> LoadedCase:
@@ -79,7 +77,7 @@ def held_out_detections(
             result |= {"status": "ok", **dict(zip(CORNERS, corners, strict=True))}
             if row.mask:
                 parameters = replace(IMAGE, network=outliner[row.id])
-                result["dice"] = dice(replace(case, box=Box(*corners)), "box", parameters)
+                result["dice"] = outline_dice(replace(case, box=Box(*corners)), "box", parameters)
         rows.append(result)
     return images.join(pd.DataFrame(rows, images.index).astype(dict.fromkeys(CORNERS, "Int64")))
 
@@ -91,6 +89,10 @@ def report(title: str, table: pd.DataFrame) -> None:
 
     scores = [f"{table.loc[table['set'] == name, 'dice'].mean():.3f}" for name in SETS]
     line(title, *scores, refused("malignant"), refused("benign"), refused(""))
+
+
+def report_auto(title: str, cases: Iterable[LoadedCase]) -> None:
+    line(f"Dice, {title}", f"{np.mean([outline_dice(case, 'auto') for case in cases]):.3f}")
 
 
 def line(title: str, *cells: str) -> None:
@@ -134,14 +136,14 @@ def bend(image: Pixels, power: float) -> Pixels:
 def score_other(manifest: Path) -> None:
     folder = manifest.parent.resolve()
     cases = (load(folder / r.image, folder / r.mask) for r in pd.read_csv(manifest).itertuples())
-    line(f"Dice, {folder.name}/{manifest.name}", f"{np.mean([dice(c, 'auto') for c in cases]):.3f}")
+    report_auto(f"{folder.name}/{manifest.name}", cases)
 
 
 def score_phantoms(count: int) -> None:
     for label, kind in (("benign", "lobulated"), ("malignant", "spiculated")):
         made = (phantom(label, 100 + k) for k in range(count))
         cases = (LoadedCase("", Scan(p.pixels, p.spacing), p.mask) for p in made)
-        line(f"Dice, {kind} 3D phantoms", f"{np.mean([dice(c, 'auto') for c in cases]):.3f}")
+        report_auto(f"{kind} 3D phantoms", cases)
     plain = [Scan(speckle((24, 96, 96), seed)) for seed in range(count)]
     refused = sum(isinstance(r, CaseError) for r in detect_lesions(plain, select_backend("auto")))
     line("no-lesion, speckle volumes", f"{refused}/{count}")

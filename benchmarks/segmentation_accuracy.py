@@ -23,6 +23,7 @@ from gpucad.bench.peers.segmentation import chan_vese, ellipse, simpleitk_contou
 from gpucad.errors import CaseError
 from gpucad.phantoms import phantom
 from gpucad.segmentation.outline import outline_cases
+from gpucad.segmentation.overlap import dice
 from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
 from gpucad.segmentation.prompts import box_around
 
@@ -38,10 +39,6 @@ ABLATIONS = {
     "  without the level set": {"level_set_steps": 0},
     "  without the pull to the box": {"box_weight": 0.0},
 }
-
-
-def dice(mask: np.ndarray, truth: np.ndarray) -> float:
-    return 2 * np.count_nonzero(mask & truth) / (np.count_nonzero(mask) + np.count_nonzero(truth))
 
 
 def ours(cases: list[LoadedCase], parameters: Parameters) -> list[float]:

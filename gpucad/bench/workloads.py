@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucad.arrays import Array
+from gpucad.segmentation.overlap import dice
 
 
 class Size(NamedTuple):
@@ -77,5 +78,5 @@ def within(relative: float, absolute: float = 0.0) -> Callable[[Array, Array], b
     return lambda ours, theirs: np.allclose(ours, theirs, relative, absolute)
 
 
-def overlap(dice: float) -> Callable[[Array, Array], bool]:
-    return lambda ours, theirs: 2 * (ours & theirs).sum() >= dice * (ours.sum() + theirs.sum())
+def overlap(least: float) -> Callable[[Array, Array], bool]:
+    return lambda ours, theirs: dice(ours, theirs) >= least

@@ -20,6 +20,7 @@ from gpucad.engine.settings import Settings
 from gpucad.errors import CaseError, GpucadError, NoLesionError
 from gpucad.features.regions import volume_mm3
 from gpucad.segmentation.outline import Outline, outline_cases
+from gpucad.segmentation.overlap import dice
 
 # Each lesion's prompts with its reference mask, or why the case did not load.
 Loaded: TypeAlias = list[tuple[LoadedCase, Mask | None]] | CaseError
@@ -83,10 +84,5 @@ def _save(
         draft=written.name,
         confidence=float(outline.confidence),
         volume_mm3=volume_mm3(outline.mask, case.scan),
-        dice=nan if reference is None else _dice(outline.mask, reference),
+        dice=nan if reference is None else dice(outline.mask, reference),
     )
-
-
-def _dice(mask: Mask, reference: Mask) -> float:
-    sizes = np.count_nonzero(mask) + np.count_nonzero(reference)
-    return float(2 * np.count_nonzero(mask & reference) / sizes)
