@@ -34,9 +34,14 @@ def _dark_square(slices: int) -> LoadedCase:
 class _Announcer(event.Listener):
     has_spoken = False
 
-    def on_start(self, _event: event.Event) -> None:
+    def on_start(self, started: event.Event) -> None:
         if not self.has_spoken:
-            print("Compiling kernels. Later runs reuse them.", file=sys.stderr, flush=True)
+            future = (
+                "Later runs reuse them."
+                if started.data["dispatcher"].stats.cache_path
+                else "To reuse them in later runs, set NUMBA_CACHE_DIR to a writable folder."
+            )
+            print(f"Compiling kernels. {future}", file=sys.stderr, flush=True)
         self.has_spoken = True
 
     def on_end(self, _event: event.Event) -> None:

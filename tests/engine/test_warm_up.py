@@ -1,6 +1,12 @@
 import subprocess
 import sys
 
+import pytest
+from numba import njit
+
+from cpu_fallback.compiler import kernel
+from gpucad.features import warm_up
+
 # In a new process, as other tests have loaded kernels into this one.
 SCRIPT = """
 import gc
@@ -31,3 +37,13 @@ def test_real_cases_need_no_kernel_that_warming_up_left_out():
     run = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=True)
     ready, used = map(int, run.stdout.split())
     assert ready == used > 0
+
+
+@pytest.mark.parametrize(("compile", "advice"), [(kernel, "Later runs"), (njit, "NUMBA_CACHE_DIR")])
+def test_reuse_is_promised_only_for_a_cached_kernel(monkeypatch, tmp_path, capsys, compile, advice):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    fresh = compile(lambda: 0)
+    monkeypatch.setattr(warm_up, "measure_cases", lambda *_: fresh())
+    warm_up.warm_up("ovarian", "field", None)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert advice in line
