@@ -1,5 +1,6 @@
 """``gpucad bench``: how fast each stage is here, or how long an archive would take."""
 
+import os
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
@@ -83,16 +84,26 @@ def benchmark(
 
         return forecast(archive.cases, archive.settings, select_backend(backend), workers)
 
-    if plot is not None and Path(plot).suffix.lower() not in PLOT_SUFFIXES:
-        raise InputError(f"a plot is a {', '.join(PLOT_SUFFIXES)} file, not {plot}")
-    if plot is not None and not find_spec("matplotlib"):
-        raise InputError("a plot needs Matplotlib: install gpucad[bench]")
+    if plot is not None:
+        _check_plot(Path(plot))
     backends = [select_backend(name) for name in dict.fromkeys(["cpu", resolve_backend(backend)])]
     timings, skipped = _time_stages(backends, quiet)
     if plot is not None:
         shown.plot(timings, Path(plot))
     hardware: dict[str, str] = {each.NAME: _hardware(each) for each in backends}
     return Benchmark(timings, shown.bottlenecks(timings), skipped, hardware, versions())
+
+
+def _check_plot(plot: Path) -> None:
+    """Fail now, and not after a minute of timing."""
+    if plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise InputError(f"a plot is a {', '.join(PLOT_SUFFIXES)} file, not {plot}")
+    if not find_spec("matplotlib"):
+        raise InputError("a plot needs Matplotlib: install gpucad[bench]")
+    with suppress(OSError):
+        plot.parent.mkdir(parents=True, exist_ok=True)
+    if plot.is_dir() or not (plot.parent.is_dir() and os.access(plot.parent, os.W_OK)):
+        raise InputError(f"cannot write the plot {plot}")
 
 
 def _time_stages(backends: Sequence[Backend], quiet: bool) -> tuple[list[Timing], dict[str, str]]:

@@ -53,6 +53,15 @@ def test_a_gpu_result_that_differs_from_the_cpu_s_is_never_timed(cuda, tmp_path)
         list(stages.time_stage("sticks", SMALL, skewed, [cuda]))
 
 
+@pytest.mark.parametrize("plot", ["plot.txt", "file/plot.png", "folder.png"])
+def test_a_plot_that_cannot_be_written_is_refused_before_timing(monkeypatch, tmp_path, plot):
+    (tmp_path / "file").touch()
+    (tmp_path / "folder.png").mkdir()
+    monkeypatch.delattr(bench, "_time_stages")
+    with pytest.raises(gpucad.InputError, match=plot):
+        gpucad.benchmark(plot=tmp_path / plot)
+
+
 def test_the_bottleneck_is_the_slowest_step():
     timings = [timing("read", "cpu", 3e8), timing("texture", "cpu", 1e8)]
     verdicts = summary.bottlenecks([*timings, timing("texture", "cuda", 6e10, transfer=4)])
