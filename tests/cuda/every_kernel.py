@@ -4,9 +4,9 @@ import sys
 from unittest import mock
 
 import numpy as np
+from emulator.kernels import KERNEL
 
 import gpucad
-from emulator.kernels import KERNEL
 from gpucad.backend import gpu_count
 from gpucad.phantoms import phantom, speckle
 
