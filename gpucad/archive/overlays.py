@@ -81,7 +81,7 @@ def _tint(grey: Pixels, chroma: Array) -> Array | None:
         return None
     grey, chroma = grey[is_lit], chroma[:, is_lit]
     bands = grey // _BAND
-    used = np.flatnonzero(np.bincount(bands) >= min(3, np.bincount(bands).max()))
+    used = np.flatnonzero(np.bincount(bands) >= min(3, int(np.bincount(bands).max())))
     medians = np.array([np.median(chroma[:, bands == band], axis=1) for band in used])
     hue = np.median(medians, axis=0)
     if np.abs(hue).max() <= _NEUTRAL:

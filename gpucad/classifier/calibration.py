@@ -28,7 +28,7 @@ def fit_sigmoid(decisions: Floats, malignant: Mask) -> tuple[float, float]:
     def loss(line: Floats) -> tuple[float, Floats]:
         odds = design @ line
         gradient = (weights * (expit(odds) - targets)) @ design
-        return weights @ (np.logaddexp(0, odds) - targets * odds), gradient
+        return float(weights @ (np.logaddexp(0, odds) - targets * odds)), gradient
 
     bounds = [(_FLATTEST, None), (None, None)]
     tight = {"ftol": 1e-14, "gtol": 1e-9}

@@ -57,7 +57,7 @@ def deal_folds(
     sizes = np.bincount(group)
     shares = np.column_stack(
         [
-            np.bincount(group, side) / max(side.sum(), 1)
+            np.bincount(group, side) / max(int(side.sum()), 1)
             for side in (usable & ~malignant, usable & malignant)
         ]
     )

@@ -13,6 +13,8 @@ from gpucad.errors import CaseError
 TABLE = Path(__file__).resolve().parents[3] / "shared" / "formats" / "expected.csv"
 ROWS = list(csv.DictReader(TABLE.read_text().splitlines())) if TABLE.exists() else []
 
+pytestmark = pytest.mark.skipif(not ROWS, reason="the public test data is not in ../shared")
+
 
 def rows(expect):
     return pytest.mark.parametrize(

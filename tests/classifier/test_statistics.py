@@ -116,7 +116,8 @@ def test_the_sigmoid_is_a_balanced_logistic_regression():
     rng = np.random.default_rng(2)
     malignant = rng.random(20_000) < 0.2
     decisions = 0.01 * (rng.standard_normal(20_000) + 1.5 * malignant) + 3
-    fitted = LogisticRegression(C=1e9, class_weight="balanced", tol=1e-10)
+    # So many cases leave the default penalty no effect at these tolerances.
+    fitted = LogisticRegression(class_weight="balanced", tol=1e-10)
     fitted.fit(100 * (decisions[:, None] - 3), malignant)
     slope, intercept = fit_sigmoid(decisions, malignant)
     assert slope / 100 == pytest.approx(fitted.coef_.item(), rel=0.01)

@@ -74,4 +74,5 @@ def opencv_sticks(image: Pixels, offsets: Array) -> Pixels:
     count, length = offsets.shape[:2]
     filters = np.zeros((count, length, length), np.float32)
     filters[np.arange(count)[:, None], *np.moveaxis(offsets + length // 2, 2, 0)] = 1 / length
-    return np.max([cv2.filter2D(image, -1, f, borderType=cv2.BORDER_REPLICATE) for f in filters], 0)
+    means: Array = [cv2.filter2D(image, -1, f, borderType=cv2.BORDER_REPLICATE) for f in filters]
+    return np.max(means, axis=0)
