@@ -24,7 +24,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     sums += i64(tile.plane) * LAGS * LAGS * 3;
     for (int dy = 0; dy < LAGS; ++dy) {
         u32 totals[LAGS][3] = {};  // a tile's fit: 120 × 64 × 255^2 < 2^32
-        for (int row = threadIdx.x / 32; row < TILE_ROWS && 4 * lane < TILE_COLS; row += THREADS / 32) {
+        for (int row = threadIdx.x / 32; row < TILE_ROWS && 4 * lane < TILE_COLS;
+             row += THREADS / 32) {
             u32 a = *grey.word(row, col), a_inside = *inside.word(row, col);
             const u32 *below = grey.word(row + dy, col), *below_inside = inside.word(row + dy, col);
 #pragma unroll

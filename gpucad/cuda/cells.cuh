@@ -13,7 +13,8 @@ __device__ inline Cell this_cell(int slices, int rows, int cols) {
     const int grid = blockIdx.x / blocks_a_grid;
     const unsigned at = blockIdx.x % blocks_a_grid * blockDim.x + threadIdx.x;
     const int line = at / cols;
-    return {grid, line / rows, line % rows, int(at % cols), (long long)grid * cells + at, at < cells};
+    return {grid, line / rows, line % rows, int(at % cols),
+            (long long)grid * cells + at, at < cells};
 }
 
 // Rounds to a multiple of 1 / fractions, which is a power of two.

@@ -1,8 +1,8 @@
 // Laws' texture energy in fixed point. A ratio is |response| × round(2^26 / l3l3), and the sum of a
 // window's 49 ratios is rounded to 23 fractional bits.
 //
-// A tile is done in bands of eight rows. First each thread sums seven rows of ratios down its column.
-// Then each takes one mask, one row and half the tile's width, and sums seven columns along it.
+// A tile is done in bands of eight rows. First each thread sums seven rows of ratios down its
+// column. Then each takes one mask, one row and half the tile's width, and sums seven columns.
 #pragma once
 #include "tiles.cuh"
 
@@ -96,7 +96,8 @@ __device__ __forceinline__ void laws_energies(const TilePixels& pixels, ColumnSu
         __syncthreads();
 
         if (sink.begin(top + run.row)) {
-            const uint4* quads = reinterpret_cast<const uint4*>(&sums.at[run.mask][run.row][run.first]);
+            const uint4* quads =
+                reinterpret_cast<const uint4*>(&sums.at[run.mask][run.row][run.first]);
             u32 line[RUN + 2 * HALO];
             u32 window = 4;  // half of what the shift drops
 #pragma unroll

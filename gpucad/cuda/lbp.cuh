@@ -7,7 +7,7 @@ constexpr int LBP_BINS = 10 + 18 + 26;
 // The rows of one turn of the loop. More would save moves, but overflow the instruction cache.
 constexpr int STRIDE = 4;
 
-// Seven pixels of a row around a thread's column, held so that any two neighbours share half a word.
+// Seven pixels of a row around a thread's column, held so that two neighbours share half a word.
 struct Neighbours {
     u32 words[4];  // from columns −3, −2, 1 and 2
 

@@ -50,7 +50,8 @@ extern "C" __global__ void lbp_codes(const u8* __restrict__ padded, const i64* _
     for (const i64* point = ring; point < ring + points * POINT_COLUMNS; point += POINT_COLUMNS) {
         const u8* corner = centre + point[TOP] * stride + point[LEFT];
         int value = 0;
-        for (int k = 0; k < 4; ++k) value += int(point[WEIGHTS + k]) * corner[k / 2 * stride + k % 2];
+        for (int k = 0; k < 4; ++k)
+            value += int(point[WEIGHTS + k]) * corner[k / 2 * stride + k % 2];
         darker = darker << 1 | (value < *centre * WEIGHT_ONE);
     }
     codes[index] = uniform_code(darker, points);

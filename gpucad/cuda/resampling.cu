@@ -62,7 +62,8 @@ struct Between {
 
 __device__ inline Between locate(long long pixel, long long pixels, int cells, int margin) {
     constexpr int HALF = SUBPIXELS / 2;
-    const int at = (2 * pixel + 1) * (cells - 2 * margin) * HALF / pixels + margin * SUBPIXELS - HALF;
+    const int at =
+        (2 * pixel + 1) * (cells - 2 * margin) * HALF / pixels + margin * SUBPIXELS - HALF;
     const int before = at / SUBPIXELS;
     return {before, min(before + 1, cells - 1), float(at % SUBPIXELS) / SUBPIXELS};
 }

@@ -59,6 +59,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
     laws_energies(pixels, column_sums, tile.own_rows(), tile.own_cols(), squares);
 
     sums += i64(tile.plane) * (LBP_BINS + 2 * MASKS);
-    if (threadIdx.x < LBP_BINS) atomicAdd(sums + threadIdx.x, u64(histogram[LBP_BINS + threadIdx.x]));
+    if (threadIdx.x < LBP_BINS)
+        atomicAdd(sums + threadIdx.x, u64(histogram[LBP_BINS + threadIdx.x]));
     add_squares(squares, sums + LBP_BINS);
 }

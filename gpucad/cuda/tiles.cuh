@@ -58,7 +58,8 @@ struct ColumnReader {
 
     __device__ ColumnReader(const Tile& tile, const void* packed, int first_row, int margin = 0,
                             bool wanted = true) {
-        at = static_cast<const u8*>(packed) + tile.start + ((tile.top + first_row) * tile.cols + tile.col);
+        at = static_cast<const u8*>(packed) + tile.start +
+             ((tile.top + first_row) * tile.cols + tile.col);
         wanted &= tile.col >= margin && tile.col < tile.cols - margin;
         stride = tile.cols, row = tile.top + first_row - margin;
         rows = wanted ? max(tile.rows - 2 * margin, 0) : 0;

@@ -67,12 +67,11 @@ def simpleitk_level_set(phi: Array, speed: Array, steps: int, curvature: float) 
     return sitk.GetArrayFromImage(moved) < 0
 
 
-def opencv_sticks(image: Pixels, offsets: Array) -> Pixels:
+def opencv_sticks(image: Pixels, offsets: Array) -> Array:
     """Return the brightest of several line filters, each given as (row, col) offsets."""
     import cv2
 
     count, length = offsets.shape[:2]
     filters = np.zeros((count, length, length), np.float32)
     filters[np.arange(count)[:, None], *np.moveaxis(offsets + length // 2, 2, 0)] = 1 / length
-    means: Array = [cv2.filter2D(image, -1, f, borderType=cv2.BORDER_REPLICATE) for f in filters]
-    return np.max(means, axis=0)
+    return np.max([cv2.filter2D(image, -1, f, borderType=cv2.BORDER_REPLICATE) for f in filters], 0)
