@@ -1,4 +1,4 @@
-"""The table that tells a kernel where each slice of a packed batch lies."""
+"""The tables that tell a kernel where each part of a packed batch lies."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,10 @@ from gpucad.arrays import Integers
 def plane_table(shapes: Sequence[tuple[int, ...]]) -> Integers:
     """Return start, rows and cols for each slice of stacks with these shapes, laid end to end."""
     stacks = np.array(shapes, np.int64)
-    sizes = np.repeat(stacks[:, 1:], stacks[:, 0], axis=0)
-    areas = sizes[:, 0] * sizes[:, 1]
-    return np.column_stack([areas.cumsum() - areas, sizes])
+    return layout(np.repeat(stacks[:, 1:], stacks[:, 0], axis=0))
+
+
+def layout(shapes: Integers) -> Integers:
+    """Say where blocks of these shapes lie once flattened and joined: rows of (start, *shape)."""
+    sizes = shapes.prod(axis=1)
+    return np.column_stack([sizes.cumsum() - sizes, shapes])

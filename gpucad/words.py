@@ -10,6 +10,9 @@ Recipe: TypeAlias = Literal["ovarian", "breast", "full"]
 Region: TypeAlias = Literal["mask", "box", "auto", "field"]
 SvmKernel: TypeAlias = Literal["linear", "poly", "rbf", "sigmoid"]
 
+# The regions whose contour gpucad computes.
+COMPUTED: tuple[Region, ...] = ("box", "auto")
+
 
 def check_word(kind: str, word: object, vocabulary: object) -> None:
     """Refuse a word that is not in one of the vocabularies above."""

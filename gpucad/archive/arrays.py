@@ -82,10 +82,10 @@ def _as_mask(mask: Scan | Array, shape: tuple[int, ...], on_host: bool) -> Array
     if values.shape not in (shape, shape[1:], (1, *shape[1:])):
         raise InputError(f"the mask is shaped {values.shape}, but the pixels {shape}")
     inside = _on_host(values) if on_host else values
-    # The kernels multiply by a mask's bytes, and Pillow's 1-bit images store True as 255.
+    # The CPU kernels multiply by a mask's bytes, and Pillow's 1-bit images store True as 255.
     if inside.dtype != bool:
         inside = inside > 0
-    elif is_on_device(inside) or inside.view(np.uint8).max() > 1:
+    elif not is_on_device(inside) and inside.view(np.uint8).max() > 1:
         inside = inside.view(np.uint8) > 0
     return inside if inside.shape == shape else np.broadcast_to(inside, shape)
 

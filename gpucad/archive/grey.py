@@ -95,3 +95,8 @@ def _finite_range(values: Array) -> tuple[float, float]:
         low = float(values.min(where=finite, initial=np.inf))
         high = float(values.max(where=finite, initial=-np.inf))
     return (low, high) if low <= high else (0.0, 0.0)
+
+
+def eight_bit_palette(colours: Array) -> Pixels:
+    """Narrow 16-bit entries. Writers put 8-bit colours in either half, whatever they declare."""
+    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)

@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import cast, get_args
+from typing import get_args
 
 from gpucad.archive.cases import Box, Case
 from gpucad.archive.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, patients, row_label
 from gpucad.archive.locate import Locator
 from gpucad.archive.names import printable, without_suffix
 from gpucad.tables.sheets import Headings, Row, Sheet, read_sheet
-from gpucad.words import Region
+from gpucad.words import COMPUTED, Region
 
 HEADINGS: Headings = {
     "id": ("id",),
@@ -148,7 +148,7 @@ def _region(sheet: Sheet, row: Row) -> Region | None:
     text = row.cells.get("region", "").casefold()
     if text and text not in get_args(Region):
         raise sheet.fault(row, f"unknown region {row.cells['region']!r}: use mask, box or auto")
-    return cast(Region, text) if text in ("box", "auto") else None
+    return text if text in COMPUTED else None
 
 
 def _whole_series(sheet: Sheet, row: Row) -> bool:

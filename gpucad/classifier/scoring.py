@@ -16,7 +16,7 @@ from gpucad.errors import BackendError, InputError
 from gpucad.features.foreign import UNFAMILIAR
 from gpucad.features.recipes import feature_names
 from gpucad.features.table import COLUMNS
-from gpucad.words import BackendName
+from gpucad.words import COMPUTED, BackendName
 
 SCORE_COLUMNS: dict[str, str] = {
     "id": "str",
@@ -36,8 +36,6 @@ SCORE_COLUMNS: dict[str, str] = {
     "grey_mapping": "str",
     "overlay_share": "float64",
 }
-
-_COMPUTED = {"box", "auto"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +120,7 @@ def with_column(scores: pd.DataFrame, name: str, values: Integers | Mask) -> pd.
 
 
 def _check_measured_alike(model: Model, cases: pd.DataFrame) -> None:
-    regions = _COMPUTED if model.region in _COMPUTED else {model.region}
+    regions = set(COMPUTED) if model.region in COMPUTED else {model.region}
     for column, accepted in (("region", regions), ("axis", {model.axis})):
         if other := set(cases[column].unique()) - accepted:
             trained = getattr(model, column)

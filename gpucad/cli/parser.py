@@ -6,7 +6,7 @@ from typing import NoReturn, get_args
 
 from gpucad.cli import handlers
 from gpucad.version import __version__
-from gpucad.words import BackendName, Recipe, Region, SvmKernel
+from gpucad.words import COMPUTED, BackendName, Recipe, Region, SvmKernel
 
 _ARCHIVE = "a file, a folder or a manifest"
 _ARCHIVE_OR_TABLE = "a file, a folder, a manifest or a features table"
@@ -55,7 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     segment = command(handlers.segment, "outline each lesion and write its mask")
     _files(segment, _ARCHIVE, "DIR", "the folder for masks/ and cases.csv")
-    _measuring(segment, regions=("box", "auto"))
+    _measuring(segment, regions=COMPUTED)
 
     train = command(handlers.train, "fit a model to labelled cases")
     _files(train, _ARCHIVE_OR_TABLE, "MODEL", "the model's .json file")

@@ -10,9 +10,7 @@ from collections.abc import Sequence
 from gpucad.archive.cases import Case
 from gpucad.commands.summary import listing
 from gpucad.errors import InputError
-from gpucad.words import Recipe, Region, unprompted_region
-
-COMPUTED: tuple[Region, ...] = ("box", "auto")
+from gpucad.words import COMPUTED, Recipe, Region, unprompted_region
 
 _DRAWN, _BOX, _NOTHING = "with a mask", "with only a box", "with no mask or box"
 _SEGMENTED: dict[str, Region] = {f"segmented with region {name}": name for name in COMPUTED}

@@ -23,7 +23,6 @@ def launch(
     threads: int | tuple[int, ...],
     *arguments: Any,
     defines: tuple[str, ...] = (),
-    shared_bytes: int = 0,
 ) -> None:
     """Queue a kernel on the current stream.
 
@@ -35,14 +34,11 @@ def launch(
         Contiguous device arrays and numbers. Python's numbers become ``int`` and ``float``.
     defines
         Macros to compile the file with, as ``NAME=value``.
-    shared_bytes
-        The size of the kernel's ``extern __shared__`` array.
     """
     grid, block = (size if isinstance(size, tuple) else (size,) for size in (blocks, threads))
     if all(grid):
         values = tuple(_NARROW[type(a)](a) if type(a) in _NARROW else a for a in arguments)
-        kernel = _kernel(name, defines, shared_bytes, cupy.cuda.runtime.getDevice())
-        kernel(grid, block, values, shared_mem=shared_bytes)
+        _kernel(name, defines, cupy.cuda.runtime.getDevice())(grid, block, values)
 
 
 def blocks_for(items: Any, per_block: int) -> Any:
@@ -51,12 +47,9 @@ def blocks_for(items: Any, per_block: int) -> Any:
 
 
 @cache
-def _kernel(name: str, defines: tuple[str, ...], shared_bytes: int, _device: int) -> Any:
+def _kernel(name: str, defines: tuple[str, ...], _device: int) -> Any:
     file, function = name.split(".")
-    kernel = _module(file, defines).get_function(function)
-    if shared_bytes:
-        kernel.max_dynamic_shared_size_bytes = shared_bytes
-    return kernel
+    return _module(file, defines).get_function(function)
 
 
 @cache

@@ -1,7 +1,6 @@
 """Which features each recipe measures."""
 
-from gpucad.errors import InputError
-from gpucad.words import Recipe
+from gpucad.words import Recipe, check_word
 
 # Raised whenever a change moves any feature's value, so that stored values are never mixed
 # with new ones.
@@ -46,6 +45,5 @@ RECIPES: dict[Recipe, tuple[str, ...]] = {
 
 def feature_names(recipe: Recipe) -> tuple[str, ...]:
     """Return a recipe's feature columns, in table order."""
-    if recipe not in RECIPES:
-        raise InputError(f"unknown recipe {recipe!r}: choose from {', '.join(RECIPES)}")
+    check_word("recipe", recipe, Recipe)
     return tuple(name for group in RECIPES[recipe] for name in GROUPS[group])

@@ -11,11 +11,12 @@ import numpy as np
 from gpucad.archive.arrays import is_on_device
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
+from gpucad.planes import layout
 from gpucad.segmentation import steps
 from gpucad.segmentation.cleanup import solid_lesion
 from gpucad.segmentation.network import log_odds
 from gpucad.segmentation.parameters import Parameters
-from gpucad.segmentation.windows import Grid, Window, cell_scales, layout, sample
+from gpucad.segmentation.windows import Grid, Window, cell_scales, sample
 
 if TYPE_CHECKING:
     from gpucad.backend import Backend

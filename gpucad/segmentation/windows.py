@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gpucad.archive.scans import Spacing
 from gpucad.arrays import Array, Integers
+from gpucad.planes import layout
 from gpucad.segmentation.parameters import Parameters
 
 if TYPE_CHECKING:
@@ -90,12 +91,6 @@ def sample(windows: Sequence[Window], grid: Grid, backend: Backend) -> Array:
     return backend.resample(
         backend.pack(crops), layout(stop - first), spans.astype(np.int32, order="C"), grid.shape
     )
-
-
-def layout(shapes: Integers) -> Integers:
-    """Say where blocks of these shapes lie once flattened and joined: rows of (start, *shape)."""
-    sizes = shapes.prod(axis=1)
-    return np.column_stack([sizes.cumsum() - sizes, shapes])
 
 
 def cell_scales(windows: Sequence[Window]) -> NDArray[np.float32]:

@@ -57,7 +57,7 @@ struct Fibre {
 };
 
 static std::vector<Fibre> fibres;
-static std::vector<char> stacks, dynamic_shared;
+static std::vector<char> stacks;
 static ucontext_t scheduler;
 static std::function<void()> body;
 static int current, block_total;
@@ -88,7 +88,6 @@ inline bool run_block(bool backwards) {
     int threads = fibres.size(), warps = (threads + 31) / 32;
     if (__start_shared_memory)
         std::memset(__start_shared_memory, POISON, __stop_shared_memory - __start_shared_memory);
-    std::memset(dynamic_shared.data(), POISON, dynamic_shared.size());
     for (int i = 0; i < threads; ++i) {
         ucontext_t& context = fibres[i].context;
         getcontext(&context);
@@ -122,12 +121,10 @@ void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<I
 }
 
 template <typename... Parameters>
-bool launch(void (*kernel)(Parameters...), const dim3* sizes, int shared_bytes, bool backwards,
-            void** arguments) {
+bool launch(void (*kernel)(Parameters...), const dim3* sizes, bool backwards, void** arguments) {
     gridDim = sizes[0], blockDim = sizes[1];
     fibres.resize(blockDim.x * blockDim.y * blockDim.z);
     if (stacks.size() < fibres.size() * STACK_BYTES) stacks.resize(fibres.size() * STACK_BYTES);
-    dynamic_shared = std::vector<char>(shared_bytes);
     body = [=] { call(kernel, arguments, std::index_sequence_for<Parameters...>()); };
     unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
     for (unsigned i = 0; i < blocks; ++i) {
@@ -172,8 +169,8 @@ T shuffle(T value, int lane) {
 }  // namespace emulator
 
 #define EMULATE(kernel)                                                                       \
-    extern "C" bool launch_##kernel(const dim3* sizes, int shared, bool backwards, void** a) { \
-        return emulator::launch(kernel, sizes, shared, backwards, a);                         \
+    extern "C" bool launch_##kernel(const dim3* sizes, bool backwards, void** a) {            \
+        return emulator::launch(kernel, sizes, backwards, a);                                 \
     }                                                                                         \
     extern "C" const char* signature_##kernel() {                                             \
         static std::string text = emulator::signature(kernel);                                \
@@ -186,10 +183,8 @@ inline int __syncthreads_count(int vote) {
 }
 inline void __syncthreads() { __syncthreads_count(0); }
 inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
-inline int __syncthreads_and(int vote) { return __syncthreads_count(!vote) == 0; }
 
 // Warp operations take every thread of the warp that has not returned, whatever the mask.
-inline void __syncwarp(unsigned = 0) { emulator::wait(emulator::AT_WARP_BARRIER, 0); }
 inline unsigned __ballot_sync(unsigned, int vote) {
     emulator::wait(emulator::AT_WARP_BARRIER, vote != 0);
     unsigned votes = 0;
@@ -197,10 +192,7 @@ inline unsigned __ballot_sync(unsigned, int vote) {
     return votes;
 }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
-template <typename T> T __shfl_sync(unsigned, T v, int lane) { return emulator::shuffle(v, lane & 31); }
 template <typename T> T __shfl_xor_sync(unsigned, T v, int by) { return emulator::shuffle(v, emulator::current % 32 ^ by); }
-template <typename T> T __shfl_up_sync(unsigned, T v, int by) { return emulator::shuffle(v, emulator::current % 32 - by); }
-template <typename T> T __shfl_down_sync(unsigned, T v, int by) { return emulator::shuffle(v, emulator::current % 32 + by); }
 
 template <typename A, typename B> auto min(A a, B b) { return a < b ? a : b; }
 template <typename A, typename B> auto max(A a, B b) { return a < b ? b : a; }
@@ -209,19 +201,12 @@ using std::abs;
 // There are no float atomics here, because their result depends on the order of threads.
 template <typename T> using Integer = std::enable_if_t<std::is_integral_v<T>, T>;
 template <typename T> T atomicAdd(T* at, Integer<T> v) { return std::exchange(*at, *at + v); }
-template <typename T> T atomicOr(T* at, Integer<T> v) { return std::exchange(*at, *at | v); }
-template <typename T> T atomicMin(T* at, Integer<T> v) { return std::exchange(*at, min(*at, v)); }
 template <typename T> T atomicMax(T* at, Integer<T> v) { return std::exchange(*at, max(*at, v)); }
 
 template <typename T> T __ldg(const T* at) { return *at; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
-inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
-inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
 inline float __fdividef(float x, float y) { return x / y; }
 inline float __fmaf_rn(float a, float b, float c) { return std::fma(a, b, c); }
-inline int __float2int_rn(float x) { return int(std::nearbyint(x)); }
 inline unsigned __float2uint_rn(float x) { return unsigned(std::nearbyint(x)); }
 
 inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned by) { return (uint64_t(high) << 32 | low) >> min(by, 32u); }

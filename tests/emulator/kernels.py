@@ -16,7 +16,6 @@ from gpucad.atomic import atomic_path
 
 HEADER = Path(__file__).with_name("cuda_on_fibres.h")
 KERNEL = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\([^)]*\)\s*)?(\w+)")
-DYNAMIC_SHARED = re.compile(r"extern __shared__ (?:__align__\(\d+\) )?([\w ]+) (\w+)\[\];")
 SANITIZE = "libasan" in os.environ.get("LD_PRELOAD", "")
 
 
@@ -32,8 +31,6 @@ class RawModule:
 class Kernel:
     """Runs every launch in both thread orders, and demands the same bytes from each."""
 
-    max_dynamic_shared_size_bytes = 48 * 1024
-
     def __init__(self, library, name):
         self.name = name
         self.launch = getattr(library, f"launch_{name}")
@@ -42,10 +39,9 @@ class Kernel:
         describe.restype = ctypes.c_char_p
         self.signature = describe().decode().split()
 
-    def __call__(self, grid, block, args, *, shared_mem=0):
+    def __call__(self, grid, block, args):
         assert np.prod(block) <= 1024
         assert max(grid[1:], default=1) <= 65535
-        assert shared_mem <= self.max_dynamic_shared_size_bytes <= 99 * 1024
         for position, (expected, given) in enumerate(zip(self.signature, args, strict=True)):
             code = _type_code(given)
             assert code == expected or (expected, code[0]) == ("*V", "*"), (
@@ -54,19 +50,19 @@ class Kernel:
 
         arrays = [a for a in args if isinstance(a, DeviceArray) and a.flags.writeable]
         before = [a.copy() for a in arrays]
-        self._run(grid, block, args, shared_mem, backwards=True)
+        self._run(grid, block, args, backwards=True)
         results = [a.tobytes() for a in arrays]
         for array, original in zip(arrays, before, strict=True):
             array[...] = original
-        self._run(grid, block, args, shared_mem, backwards=False)
+        self._run(grid, block, args, backwards=False)
         same = results == [a.tobytes() for a in arrays]
         assert same, f"{self.name} depends on the order of its threads"
 
-    def _run(self, grid, block, args, shared_bytes, backwards):
+    def _run(self, grid, block, args, backwards):
         sizes = (ctypes.c_uint * 6)(*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3])
         values = [np.array(a.ctypes.data if isinstance(a, DeviceArray) else a) for a in args]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-        finished = self.launch(sizes, shared_bytes, backwards, pointers)
+        finished = self.launch(sizes, backwards, pointers)
         assert finished, f"threads of {self.name} wait at different barriers"
 
 
@@ -80,8 +76,7 @@ def _type_code(argument):
 
 @cache
 def _build(code, options):
-    source = DYNAMIC_SHARED.sub(r"\1* \2 = (\1*)emulator::dynamic_shared.data();", code)
-    source += "".join(f"\nEMULATE({name})" for name in KERNEL.findall(code))
+    source = code + "".join(f"\nEMULATE({name})" for name in KERNEL.findall(code))
     flags = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-w", *options]
     flags += ["-fsanitize=address"] if SANITIZE else []
     digest = sha256(repr((source, flags, HEADER.read_bytes())).encode()).hexdigest()

@@ -61,6 +61,14 @@ def test_device_arrays_give_the_host_s_result(cuda, recipe):
         assert_frame_equal(measured, expected, check_exact=True)
 
 
+def test_a_device_mask_may_store_true_as_any_byte(cuda):
+    volume = phantom("benign", 0, (2, 60, 70), size=(4, 0.5, 0.5))
+    mask = cuda.to_device(volume.mask * np.uint8(255)).view(bool)
+    measured = gpucad.extract_features(cuda.to_device(volume.pixels), mask, "full", "cuda")
+    expected = gpucad.extract_features(volume.pixels, volume.mask, "full", "cpu")
+    assert_frame_equal(measured, expected, check_exact=True)
+
+
 def test_a_slice_needs_64_counted_pixels(cpu):
     mask = np.zeros((3, 40, 40), bool)
     mask[0, :12, :12] = mask[1, :12, :12] = mask[2, 10:30, 10:30] = True

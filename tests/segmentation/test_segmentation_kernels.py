@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
+from gpucad.planes import layout
 from gpucad.segmentation import steps
 from gpucad.segmentation.cleanup import solid_lesion
 from gpucad.segmentation.parameters import IMAGE
-from gpucad.segmentation.windows import Grid, Window, layout, sample
+from gpucad.segmentation.windows import Grid, Window, sample
 
 SHAPES = [(2, 1, 19, 23), (2, 7, 9, 12)]
 SCALES = np.array([[0.3, 1, 0.7], [1, 0.5, 0.9]], np.float32)

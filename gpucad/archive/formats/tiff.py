@@ -15,6 +15,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
 from gpucad.archive.formats.streams import OVERFULL, Payload, read_blocks
+from gpucad.archive.grey import eight_bit_palette
 from gpucad.archive.scans import UNKNOWN_SPACING, Spacing
 from gpucad.archive.stored import DAMAGED, MM_PER_UNIT, UNSUPPORTED, Stored, check_shape, spacing_of
 from gpucad.arrays import Array
@@ -52,7 +53,7 @@ def open_file(path: Path) -> Stored:
             spacing=_spacing(tiff, shape[0] > frames),
             is_cine=frames > 1,
             volumes=frames if shape[0] > frames else 1,
-            palette=_eight_bit(first.colormap.T) if is_palette else None,
+            palette=eight_bit_palette(first.colormap.T) if is_palette else None,
             is_lossy=first.compression == COMPRESSION.JPEG,
         )
 
@@ -131,10 +132,6 @@ def _by_pillow(path: Path, numbers: list[int]) -> Iterator[Array]:
             # Pixels are read as stored in every format.
             image.getexif().pop(_ORIENTATION_TAG, None)
             yield np.asarray(image.convert("RGB") if image.mode == "YCbCr" else image)
-
-
-def _eight_bit(colours: Array) -> Array:
-    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
 
 
 def _spacing(tiff: TiffFile, has_depth: bool) -> Spacing:

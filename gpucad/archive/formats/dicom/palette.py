@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpucad.archive.formats.dicom.header import Header
+from gpucad.archive.grey import eight_bit_palette
 from gpucad.archive.stored import DAMAGED
 from gpucad.arrays import Array, Pixels
 from gpucad.errors import CaseError
@@ -23,9 +24,7 @@ def read_palette(header: Header) -> Pixels:
             data = dataset[f"Segmented{colour}PaletteColorLookupTableData"].value
             entries = _expand(_entries(data, words, is_bytes=depth == 8), count)
         channels.append(entries[:count])
-    table = np.stack(channels, axis=1)
-    # Writers put 8-bit entries in either half of a 16-bit word, whatever depth they declare.
-    table = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
+    table = eight_bit_palette(np.stack(channels, axis=1))
     return table.take(np.arange(max(first + len(table), 1)) - first, axis=0, mode="clip")
 
 
