@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -22,13 +23,25 @@ def steps() -> dict[str, tuple[str, list[str]]]:
     tests = [sys.executable, "-m", "pytest", "-q", "-p", "skip_missing", "-m", "kernels", *parallel]
     # CuPy raises on every failed call of ours, and importing cuCIM makes one that it ignores.
     sanitizer = ["compute-sanitizer", "--report-api-errors=no", "--error-exitcode=1", "--tool"]
+    bench = [sys.executable, "-m", "gpucad", "bench"]
     return {
         "every kernel": ("cupy", EVERY_KERNEL),
         "tests": ("pytest", tests),
         "memcheck": ("compute-sanitizer", [*sanitizer, "memcheck", *EVERY_KERNEL]),
         "racecheck": ("compute-sanitizer", [*sanitizer, "racecheck", *EVERY_KERNEL]),
-        "timings": ("cupy", [sys.executable, "-m", "gpucad", "bench", "--backend", "cuda"]),
+        "texture": ("cv2", [sys.executable, "benchmarks/texture.py"]),
+        "bench": ("gpucad.commands.bench", [*bench, "--backend", "cuda"]),
     }
+
+
+def missing(needs: str) -> str | None:
+    """Name the program or module, or the dependency of that module, that is not installed."""
+    try:
+        if not shutil.which(needs):
+            import_module(needs)
+    except ModuleNotFoundError as error:
+        return error.name
+    return None
 
 
 def main() -> int:
@@ -50,8 +63,8 @@ def main() -> int:
         if not find_spec(name)
     }
     for name, (needs, command) in steps().items():
-        if not (shutil.which(needs) or find_spec(needs)):
-            verdicts[name] = f"skipped: {needs} is not installed"
+        if absent := missing(needs):
+            verdicts[name] = f"skipped: {absent} is not installed"
             continue
         print(f"\n== {name}", flush=True)
         start = time.monotonic()
