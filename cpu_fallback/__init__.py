@@ -20,6 +20,7 @@ from cpu_fallback.memory import (
     to_device,
     to_host,
 )
+from cpu_fallback.network import run_network
 from cpu_fallback.resampling import paint, resample
 from cpu_fallback.texture import texture_sums
 

@@ -99,6 +99,12 @@ class Backend(Protocol):
     def convolve(self, planes: Array, weights: Array, bias: Array, floor: float) -> Array:
         """Return one float32 layer of 3×3 filters over (images, channels, rows, cols)."""
 
+    def run_network(self, network: Path, images: Array) -> dict[str, Array]:
+        """Run an 8-bit ONNX graph on uint8 (images, rows, cols), whose sides are multiples of 16.
+
+        The outputs are uint8 (images, channels, rows, cols), by their names in the graph.
+        """
+
     def evolve(
         self,
         phi: Array,
