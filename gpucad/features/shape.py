@@ -1,51 +1,56 @@
-"""The convex deficit and the six classical shape features of a region, in pixels.
+"""The convex deficit and the six classical shape features of a region, in true proportions.
 
 The hull is scikit-image's: it wraps the midpoints of the pixels' edges, and holds every pixel whose
 centre is inside or on it. Those midpoints are whole numbers in half pixels, so the hull is exact.
 """
 
+from collections.abc import Sequence
 from math import pi, sqrt
 
 import numpy as np
 
 from cpu_fallback.compiler import kernel
 from gpucad.arrays import Floats, Integers, Mask, Pixels
+from gpucad.backend import Backend
 from gpucad.errors import CaseError
+from gpucad.features.sections import Section
 from gpucad.spans import span
 
 
-def shape_features(mask: Mask) -> Floats:
-    """Measure the shape of one slice's region, which may be in several pieces.
-
-    Parameters
-    ----------
-    mask
-        (rows, cols), with at least one pixel set.
+def shape_features(sections: Sequence[Section] | Mask, backend: Backend | None = None) -> Floats:
+    """Measure the shape of every slice of the sections, or of one mask on square pixels.
 
     Returns
     -------
     ndarray
-        ``convex_deficit``, ``solidity``, ``form_factor``, ``roundness``, ``aspect_ratio``,
-        ``convexity`` and ``extent``.
-
-    Examples
-    --------
-    >>> float(shape_features(np.array([[1, 0, 1], [1, 1, 1]], bool))[0])
-    1.0
+        A row a slice: ``convex_deficit``, ``solidity``, ``form_factor``, ``roundness``,
+        ``aspect_ratio``, ``convexity`` and ``extent``.
     """
+    if isinstance(sections, np.ndarray):
+        return _measure(sections, 1.0)
+    assert backend is not None
+    rows = [
+        _measure(mask, section.tall)
+        for section in sections
+        for mask in backend.to_host(section.mask)[section.slices - section.corner[0]]
+    ]
+    return np.array(rows).reshape(-1, 7)
+
+
+def _measure(mask: Mask, tall: float) -> Floats:
     region = _cropped(mask)
     hull, corners = _convex_hull(region)
     area, convex_area = np.count_nonzero(region), np.count_nonzero(hull)
-    length = _perimeter(region)
-    longest, narrowest = _diameters(corners)
+    length = _perimeter(region, tall)
+    longest, narrowest = _diameters(corners, tall)
     return np.array(
         [
             convex_area - area,
             area / convex_area,
-            4 * pi * area / (length * length),
-            4 * area / (pi * longest * longest),
+            4 * pi * area * tall / (length * length),
+            4 * area * tall / (pi * longest * longest),
             longest / narrowest,
-            _perimeter(hull) / length,
+            _perimeter(hull, tall) / length,
             area / region.size,
         ]
     )
@@ -84,16 +89,21 @@ def _convex_hull(region: Pixels) -> tuple[Pixels, Integers]:
     return hull, np.concatenate([left, right[::-1]])
 
 
-def _perimeter(region: Pixels) -> float:
+def _perimeter(region: Pixels, tall: float) -> float:
     """Return Crofton's estimate: from how often lines in four directions cross the outline."""
     area = np.count_nonzero(region)
-    straight = 2 * area - _shared(region[1:], region[:-1]) - _shared(region[:, 1:], region[:, :-1])
+    dy, dx = max(round(1 / tall), 1), max(round(tall), 1)
+    height = (area - _shared(region[:, 1:], region[:, :-1])) * tall
+    width = area - _shared(region[1:], region[:-1])
     diagonal = (
         2 * area
-        - _shared(region[1:, 1:], region[:-1, :-1])
-        - _shared(region[1:, :-1], region[:-1, 1:])
+        - _shared(region[dy:, dx:], region[:-dy, :-dx])
+        - _shared(region[dy:, :-dx], region[:-dy, dx:])
     )
-    return pi / 4 * (straight + diagonal / sqrt(2))
+    rise = dy * tall
+    tilt = (rise - dx) / (rise + dx)
+    even = height + width + diagonal * tall / sqrt(rise * rise + dx * dx)
+    return pi / 4 * even + tilt * (height - width)
 
 
 def _shared(one: Pixels, other: Pixels) -> int:
@@ -135,17 +145,17 @@ def _trim(hull: Pixels, flank: Integers, mirrored: bool) -> None:
 
 
 @kernel
-def _diameters(corners: Integers) -> tuple[float, float]:
+def _diameters(corners: Integers, tall: float) -> tuple[float, float]:
     """The greatest and least widths between parallel calipers; the least lies along an edge."""
-    longest, narrowest = 0, np.inf
+    longest, narrowest = 0.0, np.inf
     for i in range(len(corners)):
         y, x = corners[i, 0], corners[i, 1]
         dy, dx = corners[i - 1, 0] - y, corners[i - 1, 1] - x
         reach = 0
         for j in range(len(corners)):
             down, across = corners[j, 0] - y, corners[j, 1] - x
-            longest = max(longest, down * down + across * across)
+            longest = max(longest, down * tall * (down * tall) + across * across)
             reach = max(reach, abs(down * dx - across * dy))
         if reach:
-            narrowest = min(narrowest, reach / sqrt(dy * dy + dx * dx))
+            narrowest = min(narrowest, reach * tall / sqrt(dy * tall * (dy * tall) + dx * dx))
     return sqrt(longest) / 2, narrowest / 2

@@ -7,8 +7,10 @@ from PIL import Image
 from scipy.spatial.distance import pdist
 from skimage.measure import perimeter_crofton, regionprops
 
+import cpu_fallback
 from gpucad.errors import CaseError
 from gpucad.features.recipes import GROUPS
+from gpucad.features.sections import Section
 from gpucad.features.shape import shape_features
 
 NAMES = GROUPS["convex_deficit"] + GROUPS["shape"]
@@ -18,8 +20,14 @@ masks = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=40), fill=st.
 )
 
 
-def measure(mask):
-    return dict(zip(NAMES, shape_features(mask), strict=True))
+def section(mask, spacing=(np.nan, np.nan)):
+    stack = mask.reshape(-1, *mask.shape[-2:])
+    return Section(stack.view(np.uint8), stack, (0, 0, 0), np.arange(len(stack)), spacing)
+
+
+def measure(*arguments):
+    (values,) = shape_features([section(*arguments)], cpu_fallback)
+    return dict(zip(NAMES, values, strict=True))
 
 
 def assert_agrees_with_scikit_image(mask):
@@ -47,23 +55,45 @@ def test_drawn_masks_agree_with_scikit_image(shared):
         assert_agrees_with_scikit_image(np.asarray(Image.open(path).convert("L")) > 0)
 
 
-@given(masks)
-def test_diameters_agree_with_turning_calipers(mask):
+@given(masks, st.sampled_from([1, 0.4, 2.74]))
+def test_diameters_agree_with_turning_calipers(mask, tall):
     midpoints = np.argwhere(mask)[:, None] + [(-0.5, 0), (0.5, 0), (0, -0.5), (0, 0.5)]
-    points = np.unique(midpoints.reshape(-1, 2), axis=0)
-    angles = np.linspace(0, np.pi, 3600, endpoint=False)
+    points = np.unique(midpoints.reshape(-1, 2), axis=0) * (tall, 1)
+    angles = np.linspace(0, np.pi, 7200, endpoint=False)
     narrowest = np.ptp(points @ [np.sin(angles), np.cos(angles)], axis=0).min()
     longest = pdist(points).max()
-    found = measure(mask)
-    assert found["roundness"] == pytest.approx(4 * mask.sum() / (np.pi * longest**2))
+    found = measure(mask, (tall, 1))
+    assert found["roundness"] == pytest.approx(4 * mask.sum() * tall / (np.pi * longest**2))
     assert found["aspect_ratio"] == pytest.approx(longest / narrowest, rel=0.02)
 
 
-def test_a_disc_is_the_ideal_of_every_feature():
-    y, x = np.ogrid[-110:111, -110:111]
+OBLONG = [(0.2, 0.073), (0.073, 0.2), (0.1, 0.067), (0.1, 0.066), (0.03, 0.2)]
+
+
+def millimetres(spacing):
+    y, x = (np.arange(-25, 25, side) for side in spacing)
+    return y[:, None], x
+
+
+@pytest.mark.parametrize("spacing", [(0.1, 0.1), *OBLONG])
+def test_a_disc_is_the_ideal_of_every_feature(spacing):
+    y, x = millimetres(spacing)
     ideal = dict.fromkeys(GROUPS["shape"], 1.0) | {"extent": np.pi / 4}
-    found = measure(y * y + x * x <= 100.4**2)
+    found = measure(y * y + x * x <= 20.04**2, spacing)
     assert {name: found[name] for name in ideal} == pytest.approx(ideal, rel=0.01)
+
+
+@pytest.mark.parametrize("spacing", OBLONG)
+@pytest.mark.parametrize("turn", [0, 0.5, np.pi / 2])
+def test_a_lobed_oval_measures_the_same_on_any_pixels(spacing, turn):
+    def oval(spacing):
+        y, x = millimetres(spacing)
+        at = (x + 1j * y) * np.exp(1j * turn)
+        lobes = 1 + 0.15 * np.sin(7 * np.angle(at))
+        found = measure(np.hypot(at.real / 20, at.imag / 9) < lobes, spacing)
+        return {name: found[name] for name in GROUPS["shape"]}
+
+    assert oval(spacing) == pytest.approx(oval((0.1, 0.1)), rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -77,4 +107,4 @@ def test_points_and_lines_are_convex(mask):
 
 def test_an_empty_mask_is_a_case_error():
     with pytest.raises(CaseError, match="empty mask"):
-        shape_features(np.zeros((8, 8), bool))
+        measure(np.zeros((8, 8), bool))
