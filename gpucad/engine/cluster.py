@@ -18,7 +18,7 @@ from gpucad.engine.launcher import ORDER_VARIABLE
 from gpucad.errors import GpucadError
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Security
 
 CONNECT_SECONDS = 10
 STOP_SECONDS = 2
@@ -36,7 +36,8 @@ def local_cluster(job: Job, workers: int | None, most: int) -> Iterator[Client]:
 
     It lives in a process group of its own, led by `gpucad.engine.launcher`, and ends when that
     process's stdin closes. So it cannot outlive this process, Ctrl-C reaches only this process,
-    and no worker imports the user's script.
+    and no worker imports the user's script. It speaks TLS, and only to the holder of a credential
+    that is made for it and comes through the launcher's stdout.
     """
     environment = {
         **os.environ,
@@ -60,9 +61,10 @@ def local_cluster(job: Job, workers: int | None, most: int) -> Iterator[Client]:
             import distributed  # noqa: F401  (slow, so it is done while the launcher starts)
 
             answer = launcher.stdout.readline().strip()
-            if not answer.startswith(("tcp://", "tls://")):
+            if not answer.startswith("tls://"):
                 raise ClusterLostError(f"could not start workers: {answer or 'they were killed'}")
-            with existing_cluster(answer) as client:
+            address, credential = answer.split()
+            with existing_cluster(address, pickle.loads(bytes.fromhex(credential))) as client:
                 yield client
         finally:
             launcher.stdin.close()
@@ -75,8 +77,11 @@ def local_cluster(job: Job, workers: int | None, most: int) -> Iterator[Client]:
 
 
 @contextmanager
-def existing_cluster(scheduler: str | Client) -> Iterator[Client]:
-    """Connect to a scheduler for the block. A client that is passed in stays open."""
+def existing_cluster(scheduler: str | Client, security: Security | None = None) -> Iterator[Client]:
+    """Connect to a scheduler for the block. A client that is passed in stays open.
+
+    Without ``security``, the credentials are those of Dask's configuration.
+    """
     from distributed import Client
     from distributed.versions import VersionMismatchWarning
 
@@ -91,7 +96,9 @@ def existing_cluster(scheduler: str | Client) -> Iterator[Client]:
     with _quiet_dask():
         try:
             with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-                client = Connection(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+                client = Connection(
+                    scheduler, security=security, timeout=CONNECT_SECONDS, set_as_default=False
+                )
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             cause: BaseException = error
             while cause.__cause__:

@@ -31,6 +31,9 @@ PR_SET_CHILD_SUBREAPER = 36
 
 CLUSTER_OPTIONS: dict[str, Any] = {
     "host": "127.0.0.1",
+    # Whoever can talk to a scheduler can run code as its owner, and loopback is open to every user
+    # of the machine. This makes a certificate for the one cluster, which every connection needs.
+    "security": True,
     # Left alone, the HTTP server listens on every interface, whatever the host.
     "dashboard_address": "127.0.0.1:0",
     "scheduler_kwargs": {"dashboard": False},
@@ -39,10 +42,14 @@ CLUSTER_OPTIONS: dict[str, Any] = {
     "silence_logs": logging.CRITICAL + 1,
     "asynchronous": True,
 }
+# With nothing to spill, Dask-CUDA need not ask NVML for the memory's size, which it may not learn
+# for a MIG instance in a container.
+CUDA_OPTIONS: dict[str, Any] = {"device_memory_limit": None, "data": dict}
 DASK_SETTINGS: dict[str, Any] = {
     # The engine retries for itself, in a way that finds the case to blame.
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.work-stealing-interval": "100ms",
+    # The HTTP servers cannot be turned off and ask for no credential, so they serve nothing.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
@@ -51,7 +58,7 @@ DASK_SETTINGS: dict[str, Any] = {
 
 
 def main() -> None:
-    """Start the cluster, print its address or the cause of failure, and serve until stdin ends."""
+    """Start the cluster, print how to reach it or why it failed, and serve until stdin ends."""
     scratch = multiprocessing.util.get_temp_dir()
     tracker = multiprocessing.resource_tracker.getfd()
     assert tracker
@@ -98,7 +105,7 @@ async def _serve(scratch: str, answer: TextIO) -> None:
         distributed__scheduler__worker_ttl=max(2 * job.timeout, 60),
     )
     cluster = await _cluster(job, workers, most)
-    print(cluster.scheduler_address, file=answer, flush=True)
+    print(cluster.scheduler_address, pickle.dumps(cluster.security).hex(), file=answer, flush=True)
     assert cluster.scheduler
     await cluster.scheduler.finished()
 
@@ -117,7 +124,9 @@ def _cluster(job: Job, workers: int | None, most: int) -> LocalCluster:
     if find_spec("dask_cuda"):
         from dask_cuda import LocalCUDACluster
 
-        return LocalCUDACluster(n_workers=count, threads_per_worker=2, **CLUSTER_OPTIONS)
+        return LocalCUDACluster(
+            n_workers=count, threads_per_worker=2, **CLUSTER_OPTIONS, **CUDA_OPTIONS
+        )
     if count > 1:
         say("dask-cuda is not installed, so only one GPU is used")
     return LocalCluster(n_workers=1, threads_per_worker=2, **CLUSTER_OPTIONS)

@@ -1,25 +1,32 @@
 """Real Dask processes, all on loopback."""
 
+import asyncio
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
+from http.client import HTTPConnection
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
+import dask
 import nibabel
 import numpy as np
 import psutil
 import pytest
+from distributed import Security, rpc
 from pandas.testing import assert_frame_equal
 
 import gpucad
 from gpucad.archive.cases import Box, Case
 from gpucad.backend import gpu_count
-from gpucad.engine import cluster, coordinator, roster
+from gpucad.engine import cluster, coordinator, launcher, roster
 from gpucad.engine.jobs import Job
 from gpucad.engine.settings import Settings
 from gpucad.errors import BackendError, GpucadError
@@ -32,10 +39,32 @@ WITH_FAULTS = {**os.environ, "PYTHONPATH": os.pathsep.join([str(FAULTS), *sys.pa
 
 
 @pytest.fixture(scope="module")
-def address():
-    """A scheduler with two workers, which runs have only the address of."""
+def owner():
+    """The client that a local cluster of two workers was started for."""
     with cluster.local_cluster(JOB, workers=2, most=2) as client:
-        yield client.scheduler.address
+        yield client
+
+
+@pytest.fixture
+def address(owner):
+    """That cluster as an existing one: runs have its address, and Dask's configuration."""
+    tls = {
+        "ca-file": owner.security.tls_ca_file,
+        "client": {"cert": owner.security.tls_client_cert, "key": owner.security.tls_client_key},
+    }
+    tls = dask.config.get("distributed.comm.tls") | tls
+    with dask.config.set(distributed__comm__require_encryption=True, distributed__comm__tls=tls):
+        yield owner.scheduler.address
+
+
+def listening():
+    """The addresses at which the processes that these tests started listen."""
+    return [
+        connection.laddr
+        for process in psutil.Process().children(recursive=True)
+        for connection in process.net_connections("inet")
+        if connection.status == psutil.CONN_LISTEN
+    ]
 
 
 def wait_until(condition):
@@ -71,14 +100,65 @@ def test_the_record_names_the_backend_that_workers_used(make_cases, address, tmp
 
 
 def test_a_local_cluster_listens_only_on_loopback(address):
-    listening = [
-        connection.laddr
-        for process in psutil.Process().children(recursive=True)
-        for connection in process.net_connections("inet")
-        if connection.status == psutil.CONN_LISTEN
-    ]
-    assert address in {f"tcp://{ip}:{port}" for ip, port in listening}
-    assert {ip for ip, _ in listening} == {"127.0.0.1"}
+    assert address in {f"tls://{ip}:{port}" for ip, port in listening()}
+    assert {ip for ip, _ in listening()} == {"127.0.0.1"}
+
+
+def test_a_local_cluster_answers_only_to_its_own_credential(owner):
+    workers = owner.scheduler_info()["workers"]
+    doors = [owner.scheduler.address, *workers, *(one["nanny"] for one in workers.values())]
+
+    async def answers(door, security):
+        with suppress(OSError, RuntimeError):
+            async with rpc(
+                door,
+                timeout=0.2 if security is not owner.security else 30,
+                connection_args=security.get_connection_args("client"),
+            ) as server:
+                return bool(await server.identity())
+        return False
+
+    async def knock():
+        plain = [door.replace("tls:", "tcp:") for door in doors]
+        return [
+            await asyncio.gather(*(answers(door, security) for door in addresses))
+            for addresses, security in [
+                (doors, owner.security),
+                (doors, trusting),
+                (plain, Security()),
+            ]
+        ]
+
+    # It trusts the cluster, so that any refusal is the cluster's.
+    trusting = Security.temporary()
+    trusting.tls_ca_file = owner.security.tls_ca_file
+    assert asyncio.run(knock()) == [[True] * 5, [False] * 5, [False] * 5]
+
+
+def test_a_local_cluster_serves_nothing_over_http(owner):
+    workers = owner.scheduler_info()["workers"].values()
+    ports = [one["services"]["dashboard"] for one in (owner.scheduler_info(), *workers)]
+    assert len(listening()) == 5 + len(ports)
+    for port in ports:
+        for route in ("/health", "/metrics", "/json/identity.json", "/info/main/logs.html"):
+            with closing(HTTPConnection("127.0.0.1", port)) as connection:
+                connection.request("GET", route)
+                assert connection.getresponse().status == 404
+
+
+def test_a_gpu_cluster_is_not_asked_to_size_the_memory(monkeypatch):
+    """In a container, NVML refuses that for a MIG instance."""
+
+    def start(device_memory_limit="default", data=None, **options):
+        if device_memory_limit is not None or data is None:
+            raise PermissionError
+        return options
+
+    stand_in = SimpleNamespace(LocalCUDACluster=start, __spec__=ModuleSpec("dask_cuda", None))
+    monkeypatch.setitem(sys.modules, "dask_cuda", stand_in)
+    monkeypatch.setattr("gpucad.backend.gpu_count", lambda: 3)
+    options = launcher._cluster(replace(JOB, backend="cuda"), None, most=9)
+    assert (options["n_workers"], options["security"]) == (3, True)
 
 
 def test_an_unfit_worker_is_reported_before_any_work(make_cases, measure, address, tmp_path):
@@ -92,7 +172,7 @@ def test_an_unfit_worker_is_reported_before_any_work(make_cases, measure, addres
         finally:
             client.run(exec, f"import gpucad; gpucad.__version__ = {gpucad.__version__!r}", {})
 
-        with pytest.raises(GpucadError, match=r"cannot see .*elsewhere.*on tcp://"):
+        with pytest.raises(GpucadError, match=r"cannot see .*elsewhere.*on tls://"):
             roster.enrol(client, Job(JOB.settings, "cpu", 60, probes=(tmp_path / "elsewhere",)))
         with pytest.raises(GpucadError, match="definitions 0"):
             roster.enrol(client, Job(JOB.settings, "cpu", 60, version=(gpucad.__version__, 0)))
