@@ -35,6 +35,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.kernels)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_secret(tmp_path_factory):
+    """Keep the pseudonyms' secret out of the developer's home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPUCAD_SECRET_FILE", str(tmp_path_factory.mktemp("home") / "secret"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public data and format samples, which is kept beside the checkout."""
