@@ -5,6 +5,7 @@ import io
 import nibabel
 import nrrd
 import numpy as np
+import pytest
 import SimpleITK as sitk
 import tifffile
 from PIL import Image
@@ -196,6 +197,8 @@ def _npy(order):
 def _enhanced(syntax):
     def write(volume, folder):
         dataset = enhanced(volume[::-1], range(len(volume))[::-1])
+        if syntax == uid.JPEGLSLossless:
+            pytest.importorskip("jpeg_ls")
         if syntax.is_compressed:
             dataset.compress(syntax)
         dataset.file_meta.TransferSyntaxUID = syntax

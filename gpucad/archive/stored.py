@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from math import inf, nan, prod
 from pathlib import Path
 from typing import TypeAlias
@@ -153,9 +152,6 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.filename and error.strerror:
             raise CaseError("unreadable file", f"{path.name}: {error.strerror}") from None
-        if "imagecodecs" in str(error) and not find_spec("imagecodecs"):
-            detail = f"{path.name}: its compression needs an extra: pip install 'gpucad[codecs]'"
-            raise CaseError("missing codec", detail) from None
         if isinstance(error, EOFError) or re.search("(?i)truncated|not enough", str(error)):
             raise CaseError(TRUNCATED, f"{path.name}: it ends early") from None
         detail = f"{path.name}: it is corrupt or cut short ({type(error).__name__})"

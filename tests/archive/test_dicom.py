@@ -77,12 +77,6 @@ def test_jpeg_cine_in_fragments_whatever_its_header_says_of_colour(tmp_path, pho
     assert scan.is_cine
 
 
-def test_missing_codec_names_the_extra(shared, monkeypatch):
-    monkeypatch.setitem(sys.modules, "imagecodecs", None)
-    with pytest.raises(CaseError, match=r"gpucad\[codecs\]"):
-        read(shared / "formats/synthetic/us_jpeg_lossless16.dcm")
-
-
 @pytest.mark.parametrize("layout", [(True, True), (False, True), (False, False)])
 def test_file_without_preamble_or_meta(tmp_path, layout):
     dataset = dicom(VOLUME)

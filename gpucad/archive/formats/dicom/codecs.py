@@ -1,7 +1,6 @@
 """Decoding one compressed DICOM frame.
 
-Each kind of stream has one decoder, so the pixels never depend on what else is installed. Only
-deep JPEG and deep colour JPEG 2000 need imagecodecs, which is an extra.
+Each kind of stream has one decoder, so the pixels never depend on what else is installed.
 """
 
 import io
@@ -70,7 +69,9 @@ class FrameDecoder:
         precision, rows, cols, channels = struct.unpack_from(">BHHB", segments[kind])
         self._check_size(rows, cols, channels)
         if kind == _JPEG_LS:
-            return self._jpeg_ls(data, channels)
+            from imagecodecs import jpegls_decode
+
+            return jpegls_decode(data)
         if precision != 8:
             from imagecodecs import jpeg8_decode
 
@@ -114,15 +115,6 @@ class FrameDecoder:
             return False
         is_subsampled = len(set(components[1::3])) > 1
         return self.is_ycbcr or is_subsampled or segments.get(_JFIF, b"").startswith(b"JFIF")
-
-    def _jpeg_ls(self, data: bytes, channels: int) -> Array:
-        from jpeg_ls import decode_buffer
-
-        buffer, stream = decode_buffer(data)
-        values = np.frombuffer(buffer, np.uint8 if stream["bits_per_sample"] <= 8 else np.uint16)
-        if channels > 1 and stream["interleave_mode"] == 0:
-            return np.moveaxis(values.reshape(channels, self.rows, self.cols), 0, -1)
-        return values.reshape(self.rows, self.cols, *([channels] if channels > 1 else []))
 
     def _jpeg_2000(self, data: bytes) -> Array:
         size = struct.unpack_from(">8x4I16xHB", data, data.index(J2K_START))
