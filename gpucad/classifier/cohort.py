@@ -2,7 +2,7 @@
 
 The table is read twice. The first pass keeps a row a case. The second keeps every sample of some
 cases, to try poolings and calibrate on, and a few samples of many more, to fit on. Cases are
-sorted by id before any lot is drawn, so the table's order and chunks change nothing.
+sorted by id before any random draw, so the table's order and chunks change nothing.
 """
 
 from collections.abc import Callable, Iterable
@@ -17,7 +17,6 @@ from gpucad.classifier.batches import SPACING, Batch, first_rows, owners, read_b
 from gpucad.classifier.folds import link_groups
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import weighted_mean
-from gpucad.classifier.standouts import find_standouts
 from gpucad.errors import InputError
 from gpucad.features.recipes import feature_names
 from gpucad.words import Recipe, Region
@@ -35,6 +34,9 @@ _DESCRIPTION = [
     "digest",
     *SPACING,
 ]
+_OUTLIERS = 3
+LONG_CASE = 4 * _OUTLIERS  # a shorter case has too few ordinary slices to differ from
+
 _WHOLE_SAMPLES = 200_000  # 100 MB at 64 features
 _FEWEST_WHOLE_CASES = 40
 _CASE_OVERHEAD = 10  # in samples: 20,000 images calibrate as well as 200,000
@@ -56,7 +58,7 @@ class Cohort:
         The usable cases, so that any first few are spread over classes and groups.
     counts, pixels, values
         The samples that are held, case after case.
-    standouts
+    outliers
         The samples that differ most from their case's others, where all of those are held.
     sample_order
         The held samples, so that any first few are spread over classes, groups and cases.
@@ -73,7 +75,7 @@ class Cohort:
     counts: Integers
     pixels: Floats
     values: Floats
-    standouts: Mask
+    outliers: Mask
     sample_order: Integers
 
     @property
@@ -115,8 +117,8 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     rng = np.random.default_rng(options.seed)
 
     eligible = np.flatnonzero(usable)
-    lots = rng.random(len(eligible))
-    case_order = eligible[_spread(malignant[eligible], groups[eligible], lots)]
+    draws = rng.random(len(eligible))
+    case_order = eligible[_spread(malignant[eligible], groups[eligible], draws)]
     # Twice the budget, so that a fold's training side can still fill it.
     wanted = 2 * max(options.samples, options.search_samples)
     counts = np.zeros_like(samples)
@@ -133,13 +135,13 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     picks = (place * samples[case] + phase[case]) // counts[case]  # evenly along the volume
     pixels, values = _collect(chunks, recipe, cases, samples, counts, picks)
 
-    standouts = find_standouts(values, counts) & (counts == samples)[case]
-    lots = rng.random(len(case))
-    turns = _turns(case, lots) + lots
+    outliers = _outlier_slices(values, counts) & (counts == samples)[case]
+    draws = rng.random(len(case))
+    turns = _turns(case, draws) + draws
     sample_order = _spread(malignant[case], groups[case], turns)
     return Cohort(
         recipe, cases, samples, means, usable, malignant, groups, case_order,
-        counts, pixels, values, standouts, sample_order,
+        counts, pixels, values, outliers, sample_order,
     )  # fmt: skip
 
 
@@ -166,7 +168,7 @@ def _census(batches: Iterable[Batch]) -> tuple[pd.DataFrame, Integers, Floats]:
         raise InputError("there is no case to train on")
     described, counts, means = zip(*parts, strict=True)
     cases = pd.concat(described, ignore_index=True).sort_values("id")
-    # Unlabelled cases go last, where they move no lot.
+    # Unlabelled cases go last, so that they change no random draw.
     cases = cases.sort_values("label", key=lambda labels: labels == "", kind="stable")
     order = cases.index.to_numpy()
     return cases.reset_index(drop=True), np.concatenate(counts)[order], np.vstack(means)[order]
@@ -216,6 +218,26 @@ def _collect(
     if not pixels.all():
         raise InputError("the features table changed while it was being read")
     return pixels, values
+
+
+def _outlier_slices(values: Floats, counts: Integers) -> Mask:
+    """Mark the few samples that lie farthest from a long case's median, and all of a short one.
+
+    Where a lesion fills few slices, most samples of a malignant volume are ordinary tissue with a
+    malignant label, and an SVM fitted on them all learns little. The label plays no part here.
+    """
+    marked = np.repeat(counts < LONG_CASE, counts)
+    long = counts >= LONG_CASE
+    for start, count in zip(first_rows(counts)[long], counts[long], strict=True):
+        offsets = values[start : start + count] - np.median(values[start : start + count], axis=0)
+        spread = np.median(np.abs(offsets), axis=0)
+        offsets /= np.where(spread > 0, spread, np.inf)
+        # A lesion carries on into the next slice, and speckle does not.
+        padded = np.pad(offsets, ((1, 1), (0, 0)))
+        smoothed = padded[:-2] + 2 * offsets + padded[2:]
+        farthest = np.argsort(-(smoothed**2).sum(axis=1), kind="stable")[:_OUTLIERS]
+        marked[start + farthest] = True
+    return marked
 
 
 def _within(order: Integers, samples: Integers, budget: int) -> Integers:

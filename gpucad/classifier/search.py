@@ -5,29 +5,34 @@ worse on new cases than not searching at all. So choices come in an order of pre
 later one must win by some standard errors.
 """
 
+import os
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 from scipy.special import expit
 
-from gpucad.arrays import Floats, Mask
+from gpucad.arrays import Floats, Integers, Mask
+from gpucad.classifier.batches import owners
 from gpucad.classifier.calibration import fit_sigmoid
-from gpucad.classifier.cohort import Cohort
+from gpucad.classifier.cohort import LONG_CASE, Cohort
+from gpucad.classifier.folds import deal_folds
 from gpucad.classifier.model import Selection
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import pool
 from gpucad.classifier.scaling import is_collinear
-from gpucad.classifier.solver import Parameters, balanced
-from gpucad.classifier.splits import Choice, Split, inner_folds, out_of_fold, split
-from gpucad.classifier.standouts import LONG
-from gpucad.classifier.svm import Library
+from gpucad.classifier.selection import contrast, select
+from gpucad.classifier.solver import LOOSE, Parameters, balanced, fit_svm
+from gpucad.classifier.svm import Library, Svm, decider
+from gpucad.features.recipes import PORTABLE
 from gpucad.words import SvmKernel
 
 # Each group's loss under each choice, the preferred choice first.
-Losses: TypeAlias = dict[Choice, Floats]
+Losses: TypeAlias = dict["Choice", Floats]
 
 # (cost, sharpness) for the portable features, smoothest first. They are meant for other hospitals'
 # data, where SVMs that follow their samples more closely do worse.
@@ -44,6 +49,8 @@ _GRIDS: dict[SvmKernel, list[tuple[float, float]]] = {
     "rbf": [(2, 0.25), (0.5, 0.25), (0.5, 0.06), (10, 0.25), (2, 1), (25, 1), (10, 4)],
     "sigmoid": [(10, 0.06), (2, 0.06), (2, 0.015), (50, 0.06), (10, 0.25)],
 }
+_FOLDS = 5
+_MOST_THREADS = 4  # each holds a kernel cache
 _POOLINGS = (None, 8, 3)
 _JUDGED_SAMPLES = 50_000
 
@@ -51,6 +58,56 @@ _JUDGED_SAMPLES = 50_000
 # preferred.
 _GRID_LEEWAY: dict[Selection, float] = {"portable": 0.5, "all": 2.0, "t-test": 2.0}
 _SELECTION_LEEWAY: dict[Selection, float] = {"portable": 2.0, "all": 1.0, "t-test": 1.0}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the search decides.
+
+    Attributes
+    ----------
+    focused
+        Whether a long malignant case is fitted on only its outlier slices.
+    highest
+        The pooling: how many of a case's highest decisions are averaged, or None for all.
+    """
+
+    selection: Selection
+    parameters: Parameters
+    focused: bool = False
+    highest: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Training cases, with all that is fitted on them before an SVM is.
+
+    Attributes
+    ----------
+    rows, focused_rows
+        The samples to fit on.
+    columns
+        The features that each kind of selection keeps, the preferred kind first.
+    """
+
+    cohort: Cohort
+    rows: Integers
+    focused_rows: Integers
+    columns: Mapping[Selection, Integers]
+
+    def rows_for(self, choice: Choice) -> Integers:
+        """Return the samples that a choice is fitted on."""
+        return self.focused_rows if choice.focused else self.rows
+
+    def fit(self, choice: Choice, library: Library, tolerance: float) -> Svm:
+        """Fit an SVM in which cases weigh the same, and their samples by counted pixels."""
+        cohort, rows = self.cohort, self.rows_for(choice)
+        case, pixels = owners(cohort.counts)[rows], cohort.pixels[rows]
+        values = cohort.values[np.ix_(rows, self.columns[choice.selection])]
+        weights = pixels / np.bincount(case, pixels)[case]
+        return fit_svm(
+            values, cohort.malignant[case], weights, choice.parameters, library, tolerance
+        )
 
 
 def search(
@@ -86,7 +143,7 @@ def search(
         del grids["all"]
     choices = [
         Choice(selection, parameters, focused)
-        for focused in ([False, True] if counts.max() >= LONG else [False])
+        for focused in ([False, True] if counts.max() >= LONG_CASE else [False])
         for selection, grid in grids.items()
         for parameters in grid
     ]
@@ -107,6 +164,65 @@ def search(
     focused = min(finalists, key=lambda choice: finalists[choice].sum()).focused
     alike = {choice: loss for choice, loss in finalists.items() if choice.focused == focused}
     return _preferred(alike, _SELECTION_LEEWAY)
+
+
+def split(cohort: Cohort, among: Mask, budget: int, features: Sequence[str] | None) -> Split:
+    """Draw samples from the given cases, and select among ``features`` (None for all)."""
+    allowed = np.flatnonzero(np.isin(cohort.names, features or cohort.names))
+    tested = contrast(
+        cohort.means[among][:, allowed], cohort.malignant[among], cohort.groups[among]
+    )
+    columns: dict[Selection, Integers] = {}
+    portable = np.flatnonzero(np.isin(cohort.names, PORTABLE))
+    if len(portable) and np.isin(portable, allowed).all():
+        columns["portable"] = portable
+    columns["all"] = allowed
+    columns["t-test"] = allowed[select(tested.p_values)]
+
+    # Every slice of a benign case is benign: its outliers, and as many of its ordinary slices.
+    outliers = cohort.draw(among, budget * 2 // 3, cohort.outliers)
+    ordinary = cohort.draw(among & ~cohort.malignant, len(outliers) // 2, ~cohort.outliers)
+    return Split(cohort, cohort.draw(among, budget), np.union1d(outliers, ordinary), columns)
+
+
+def inner_folds(cohort: Cohort, among: Mask, judged: Mask, seed: Sequence[int]) -> list[Mask]:
+    """Split the given cases into folds, each of which holds some of the ``judged`` ones."""
+    rng = np.random.default_rng(seed)
+    fold = np.full(len(among), -1)
+    fold[among] = deal_folds(
+        cohort.groups[among], cohort.malignant[among], judged[among], _FOLDS, rng
+    )
+    return [fold == number for number in np.unique(fold[judged])]
+
+
+def out_of_fold(
+    splits: Sequence[Split], held_out: Sequence[Mask], choices: Sequence[Choice], library: Library
+) -> Iterator[Floats]:
+    """Yield each choice's decisions for the held-out cases' samples, in the cohort's order."""
+    cohort = splits[0].cohort
+    rows = [cohort.rows(cases) for cases in held_out]
+    order = np.argsort(np.concatenate(rows))
+
+    def decide(job: tuple[Choice, int]) -> Floats:
+        choice, fold = job
+        svm = splits[fold].fit(choice, library, LOOSE)
+        values = cohort.values[np.ix_(rows[fold], splits[fold].columns[choice.selection])]
+        return decider(svm, library)(values, 0)
+
+    results = _run(decide, list(product(choices, range(len(splits)))), library)
+    for _ in choices:
+        yield np.concatenate([next(results) for _ in splits])[order]
+
+
+def _run(
+    decide: Callable[[tuple[Choice, int]], Floats], jobs: list[tuple[Choice, int]], library: Library
+) -> Iterator[Floats]:
+    """Yield the jobs' results in order. LIBSVM releases the GIL; cuML has one GPU to itself."""
+    if library == "cuML":
+        yield from map(decide, jobs)
+        return
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        yield from threads.map(decide, jobs)
 
 
 def _grid(everyone: Split, selection: Selection, kernel: SvmKernel) -> list[Parameters]:

@@ -1,21 +1,24 @@
 """Fitting a model: search, calibrate out of fold, then fit once more on all the cases."""
 
 from collections.abc import Callable
+from math import log
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucad.arrays import Floats, Mask
 from gpucad.classifier.batches import SPACING
 from gpucad.classifier.blocks import serial_blas
+from gpucad.classifier.calibration import even_threshold, fit_sigmoid, sensitive_threshold
 from gpucad.classifier.cohort import Chunks, Cohort, gather
-from gpucad.classifier.familiar import Familiar, fit_extent, spacing_limits
+from gpucad.classifier.familiar import Familiar, distance_limit, fit_extent, spacing_limits
 from gpucad.classifier.folds import grouped_by
+from gpucad.classifier.metrics import auc
 from gpucad.classifier.model import Calibration, Model, Probes, Training, fingerprint
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
-from gpucad.classifier.rehearsal import rehearse
-from gpucad.classifier.search import search
+from gpucad.classifier.pooling import pool, weighted_mean
+from gpucad.classifier.search import Choice, Split, inner_folds, out_of_fold, search, split
 from gpucad.classifier.solver import TIGHT
-from gpucad.classifier.splits import split
 from gpucad.classifier.svm import Library, Svm, decider, svm_library
 from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION
@@ -26,6 +29,17 @@ STEPS = 100
 
 _SEARCH_SHARE = 0.7
 _PROBES = 8
+_DEALS = 4  # for a small cohort, where one deal of the folds is noisy and more are cheap
+
+
+class _Limits(NamedTuple):
+    """The model's calibration, threshold and limit of familiarity, and the AUC they came with."""
+
+    slope: float
+    intercept: float
+    threshold: float
+    distance_limit: float
+    auc: float
 
 
 def fit_model(
@@ -77,7 +91,7 @@ def fit_cases(
 
     with serial_blas():
         choice = search(cohort, among, options, library, lambda part: advance(_SEARCH_SHARE * part))
-        rehearsal = rehearse(cohort, given, choice, options, library)
+        limits = _calibrate(cohort, given, choice, options, library)
         final = split(cohort, among, options.samples, options.features)
         svm = final.fit(choice, library, TIGHT)
         extent = fit_extent(cohort.values[final.rows], cohort.names)
@@ -105,7 +119,7 @@ def fit_cases(
         selection=choice.selection,
         focused=choice.focused,
         sensitivity=options.sensitivity,
-        out_of_fold_auc=rehearsal.auc,
+        out_of_fold_auc=limits.auc,
         images=tuple(
             sorted({fingerprint(digest) for digest in cases["digest"].tolist() if digest})
         ),
@@ -117,10 +131,10 @@ def fit_cases(
         definitions=DEFINITIONS_VERSION,
         features=tuple(cohort.names[column] for column in columns),
         highest=choice.highest,
-        threshold=rehearsal.threshold,
-        calibration=Calibration(rehearsal.slope, rehearsal.intercept),
+        threshold=limits.threshold,
+        calibration=Calibration(limits.slope, limits.intercept),
         training=training,
-        familiar=Familiar(extent, rehearsal.distance_limit, spacing),
+        familiar=Familiar(extent, limits.distance_limit, spacing),
         probes=probes,
         svm=svm,
     )
@@ -148,6 +162,65 @@ def in_steps(advance: Callable[[int], object] | None) -> Callable[[float], None]
             advance(round(STEPS * done) - round(STEPS * before))
 
     return step
+
+
+def _calibrate(
+    cohort: Cohort, given: Mask, choice: Choice, options: TrainingOptions, library: Library
+) -> _Limits:
+    """Run the chosen SVM out of fold, to learn what its numbers mean on cases it has not seen.
+
+    The folds are new, as those of the search flatter the choice that won on them.
+    """
+    is_small = cohort.samples[given & cohort.usable].sum() <= options.search_samples
+    deals = range(1, 1 + (_DEALS if is_small else 1))
+    results = [_calibrate_once(cohort, given, choice, options, library, deal) for deal in deals]
+    return _Limits(*np.mean(results, axis=0).tolist())
+
+
+def _calibrate_once(
+    cohort: Cohort,
+    given: Mask,
+    choice: Choice,
+    options: TrainingOptions,
+    library: Library,
+    deal: int,
+) -> _Limits:
+    among = given & cohort.usable
+    judged = cohort.whole(among)
+    folds = inner_folds(cohort, among, judged, (options.seed, deal))
+    splits = [split(cohort, among & ~fold, options.samples, options.features) for fold in folds]
+    held_out = [fold & judged for fold in folds]
+    (each,) = out_of_fold(splits, held_out, [choice], library)
+    decisions = pool(
+        each, cohort.pixels[cohort.rows(judged)], cohort.counts[judged], choice.highest
+    )
+    malignant = cohort.malignant[judged]
+
+    slope, intercept = fit_sigmoid(decisions, malignant)
+    positives, negatives = (among & cohort.malignant).sum(), (among & ~cohort.malignant).sum()
+    if options.sensitivity is None:
+        threshold = even_threshold(decisions, malignant, slope, intercept)
+    else:
+        # A malignant case with no lesion found is a miss too, which the rest must make up for.
+        missed = (given & cohort.malignant & (cohort.cases["status"] == "no-lesion")).sum()
+        wanted = options.sensitivity * (positives + missed) / positives
+        threshold = sensitive_threshold(decisions, malignant, wanted)
+
+    distances = [_distances(side, cases) for side, cases in zip(splits, held_out, strict=True)]
+    return _Limits(
+        slope,
+        intercept + log(positives / negatives),
+        threshold,
+        distance_limit(np.concatenate(distances)),
+        auc(decisions, malignant),
+    )
+
+
+def _distances(training: Split, cases: Mask) -> Floats:
+    cohort = training.cohort
+    rows = cohort.rows(cases)
+    each = fit_extent(cohort.values[training.rows], cohort.names).distances(cohort.values[rows])
+    return weighted_mean(each, cohort.pixels[rows], cohort.counts[cases])
 
 
 def _probes(svm: Svm, values: Floats) -> Probes:
