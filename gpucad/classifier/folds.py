@@ -2,25 +2,27 @@
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from gpucad.arrays import Integers, Mask
+from gpucad.classifier.copies import connected_sets, copy_sets
 from gpucad.errors import InputError
 
 
 def link_groups(cases: pd.DataFrame) -> Integers:
-    """Number the sets of labelled cases that a ``group`` or an identical image ties together."""
-    count = len(cases)
+    """Number the sets of labelled cases that a ``group`` or copies of an image tie together."""
+    labelled = (cases["label"] != "").to_numpy(bool)
+    ties = [
+        (cases[name].to_numpy(), (cases[name] != "").to_numpy()) for name in ("group", "digest")
+    ]
+    if "fingerprint" in cases:
+        ties.append((copy_sets(cases["fingerprint"].where(labelled, "").tolist()), labelled))
     heads, tails = [], []
-    for column in ("group", "digest"):
-        known = np.flatnonzero((cases[column] != "") & (cases["label"] != ""))
-        codes = pd.factorize(cases[column].iloc[known])[0]
+    for keys, has_key in ties:
+        known = np.flatnonzero(has_key & labelled)
+        codes = pd.factorize(keys[known])[0]
         heads.append(known)
         tails.append(known[np.unique(codes, return_index=True)[1]][codes])
-    ends = np.concatenate(heads), np.concatenate(tails)
-    links = coo_array((np.ones(len(ends[0])), ends), shape=(count, count))
-    return pd.factorize(connected_components(links, directed=False)[1])[0].astype(np.int64)
+    return connected_sets(len(cases), np.concatenate(heads), np.concatenate(tails))
 
 
 def grouped_by(cases: pd.DataFrame) -> str:
@@ -61,7 +63,7 @@ def deal_folds(
             for side in (usable & ~malignant, usable & malignant)
         ]
     )
-    # Large groups go early, so that small ones can even the folds out. The jitter is the lot.
+    # Large groups go early, so that small ones can even the folds out. Jitter makes it random.
     weight = shares.sum(axis=1) * rng.lognormal(0, 0.5, len(sizes))
     loads = np.zeros((folds, 2))
     totals = np.zeros(folds, np.int64)
