@@ -2,12 +2,13 @@
 
 from functools import partial
 from itertools import chain
+from math import isnan
 
 import numpy as np
 
 from gpucad.archive.grey import EIGHT_BIT, GreyMapping, apply_mapping, choose_mapping, luma
 from gpucad.archive.overlays import Overlay, overlay_of_rgb, overlay_of_ycbcr
-from gpucad.archive.scans import Scan
+from gpucad.archive.scans import UNKNOWN_SPACING, Scan
 from gpucad.archive.stored import Shape, Stored
 from gpucad.arrays import Array, Mask, Pixels
 
@@ -24,6 +25,7 @@ def decode(stored: Stored) -> Scan:
         mapping = choose_mapping(_without_alpha(block), stored.bits)
 
     overlays: list[_PackedOverlay] = []
+    region = _inside_regions(stored)
     hidden = scanned = 0
     if block.shape == stored.shape and stored.palette is None:
         next(blocks, None)  # a reader checks the end of its file after its last block
@@ -33,26 +35,49 @@ def decode(stored: Stored) -> Scan:
         for index, frame in enumerate(chain(block, chain.from_iterable(blocks))):
             if overlay := _convert(frame, pixels[index], stored, mapping):
                 window, covered = overlay
-                if stored.region is not None:
-                    covered &= stored.region[window]
+                if region is not None:
+                    covered &= region[window]
                 if count := int(np.count_nonzero(covered)):
                     hidden += count
                     overlays.append((index, window, np.packbits(covered, axis=1)))
     if overlays:
         # Black is the screen around the scan. Colour is never black.
-        region = stored.region
         scanned = sum(int(np.count_nonzero(p if region is None else p * region)) for p in pixels)
+    is_placeholder = _has_placeholder_spacing(stored)
+    # A volume may be sliced along another axis, where facts about its stored slices do not hold.
+    is_flat = stored.is_cine or len(pixels) == 1
     return Scan(
         pixels,
-        stored.spacing,
+        UNKNOWN_SPACING if is_placeholder else stored.spacing,
         stored.is_cine,
         mapping.name,
-        partial(_tissue, stored.shape, stored.region, overlays) if overlays else stored.region,
+        partial(_tissue, stored.shape, region, overlays) if overlays else region,
         float(hidden / max(scanned, hidden, 1)),
         stored.affine,
         stored.patient,
         stored.volumes,
+        has_placeholder_spacing=is_placeholder,
+        aspect=stored.aspect if is_flat else 1.0,
+        regions=stored.regions if is_flat else (),
+        probe=stored.probe if is_flat else None,
+        modality=stored.modality,
     )
+
+
+def _has_placeholder_spacing(stored: Stored) -> bool:
+    z, y, x = stored.spacing
+    has_depth = stored.shape[0] > stored.volumes and not isnan(z)
+    return y == x == 1 and (z == 1 or not has_depth)
+
+
+def _inside_regions(stored: Stored) -> Mask | None:
+    """The header's tissue regions as (rows, cols). None if it has none, or they fill the frame."""
+    if not stored.regions:
+        return None
+    inside = np.zeros(stored.shape[1:], bool)
+    for rows, cols, _ in stored.regions:
+        inside[rows, cols] = True
+    return None if inside.all() else inside
 
 
 def _convert(frame: Array, grey: Pixels, stored: Stored, mapping: GreyMapping) -> Overlay | None:

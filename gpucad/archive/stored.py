@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpucad.archive.scans import MAX_SIDE, UNKNOWN_SPACING, Spacing
-from gpucad.arrays import Array, Floats, Mask, Pixels
+from gpucad.archive.scans import MAX_SIDE, UNKNOWN_SPACING, ProbeHint, Spacing, View
+from gpucad.arrays import Array, Floats, Pixels
 from gpucad.errors import CaseError
 
 Shape: TypeAlias = tuple[int, int, int]
@@ -46,8 +46,8 @@ class Stored:
         (entries, 3 or 4) colours, if the values are indices.
     is_ycbcr
         Whether the channels are Y, Cb and Cr.
-    region
-        (rows, cols): where the header says that tissue is shown.
+    regions
+        Where the header says that tissue is shown.
     is_lossy
         Whether compression has changed the values.
     data_files
@@ -64,9 +64,12 @@ class Stored:
     palette: Pixels | None = None
     is_ycbcr: bool = False
     is_lossy: bool = False
-    region: Mask | None = None
+    regions: tuple[View, ...] = ()
     patient: str | None = None
     data_files: tuple[Path, ...] = ()
+    aspect: float = 1.0
+    probe: ProbeHint = None
+    modality: str | None = None
 
     def __post_init__(self) -> None:
         check_shape(self.shape)

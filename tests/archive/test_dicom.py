@@ -14,6 +14,7 @@ from gpucad.archive.formats import sniff
 from gpucad.archive.load import load_case
 from gpucad.archive.patients import pseudonym
 from gpucad.archive.read import open_scan, read
+from gpucad.archive.scans import check_ultrasound
 from gpucad.archive.series import group_dicom, header_patient
 from gpucad.errors import CaseError
 
@@ -96,10 +97,67 @@ def test_tissue_region_need_not_be_first(reread):
     np.testing.assert_array_equal(scan.spacing, (np.nan, 0.3, 0.2))
 
 
-def test_side_by_side_views_count_only_at_one_zoom(reread):
-    views = [region(0, 0, 9, 19), region(10, 0, 15, 19), region(16, 0, 23, 19, delta=(0.01, 0.01))]
+def test_side_by_side_views_each_keep_their_zoom(reread):
+    views = [region(0, 0, 11, 19), region(2, 2, 9, 9), region(14, 0, 23, 19, delta=(0.01, 0.01))]
     scan = reread(dicom(VOLUME, SequenceOfUltrasoundRegions=views))
-    assert scan.tissue[0].tolist() == [True] * 16 + [False] * 8
+    assert scan.tissue[0].tolist() == [True] * 12 + [False] * 2 + [True] * 10
+    assert [(view.cols, view.spacing[1:]) for view in scan.regions] == [
+        (slice(0, 12), (0.3, 0.2)),
+        (slice(14, 24), (0.1, 0.1)),
+    ]
+
+
+@pytest.mark.parametrize("corner", [(47, 39), (18, 39), (47, 15)])
+def test_region_of_a_frame_that_was_shrunk_is_ignored_with_its_spacing(reread, corner):
+    stale = [region(10, 4, *corner)]
+    scan = reread(dicom(VOLUME, SequenceOfUltrasoundRegions=stale, PixelSpacing=[0.3, 0.2]))
+    assert scan.tissue is None
+    assert np.isnan(scan.spacing).all()
+
+
+def test_region_of_a_frame_that_lost_its_last_rows_still_holds(reread):
+    scan = reread(dicom(VOLUME, SequenceOfUltrasoundRegions=[region(10, 4, 23, 39)]))
+    assert scan.regions[0][:2] == (slice(4, 20), slice(10, 24))
+    assert scan.spacing[1:] == (0.3, 0.2)
+
+
+@pytest.mark.parametrize(
+    "extra", [{}, {"FrameTime": 40}, {"FrameTime": 40, "ImagePositionPatient": [1, 2, 3]}]
+)
+def test_frames_with_a_spacing_between_slices_are_a_volume(reread, extra):
+    scan = reread(dicom(VOLUME, PixelSpacing=[0.3, 0.2], SpacingBetweenSlices=0.5, **extra))
+    assert (scan.is_cine, scan.spacing) == (False, (0.5, 0.3, 0.2))
+    if "ImagePositionPatient" in extra:
+        np.testing.assert_allclose(scan.affine @ [1, 1, 1, 1], [1.2, 2.3, 3.5, 1])
+
+
+@pytest.mark.parametrize(
+    ("elements", "proportions"),
+    [
+        ({}, (1, 1, 1)),
+        ({"PixelAspectRatio": [4, 3]}, (1, 4 / 3, 1)),
+        ({"PixelAspectRatio": [1, 2]}, (1, 1, 2)),
+        ({"PixelAspectRatio": [0, 0]}, (1, 1, 1)),
+        ({"PixelAspectRatio": [4, 3], "PixelSpacing": [0.1, 0.2]}, (1, 1, 2)),
+        ({"PixelSpacing": [0.1, 0.2], "SpacingBetweenSlices": 0.5}, (5, 1, 2)),
+    ],
+)
+def test_proportions(reread, elements, proportions):
+    assert reread(dicom(VOLUME, **elements)).proportions == pytest.approx(proportions)
+
+
+@pytest.mark.parametrize(("row", "edge"), [(-30, "top"), (1, "top"), (10, None), (19, "bottom")])
+def test_reference_pixel_tells_the_probes_edge(reread, row, edge):
+    marked = region(0, 0, 23, 19)
+    marked.update({"ReferencePixelX0": 12, "ReferencePixelY0": row})
+    assert reread(dicom(VOLUME, SequenceOfUltrasoundRegions=[marked])).probe == edge
+
+
+@pytest.mark.parametrize("modality", ["MG", "CT", "MR"])
+def test_other_modality_is_read_but_is_no_ultrasound(reread, modality):
+    check_ultrasound(reread(dicom(VOLUME, Modality="OT")))
+    with pytest.raises(CaseError, match=f"not ultrasound: its modality is {modality}"):
+        check_ultrasound(reread(dicom(VOLUME, Modality=modality)))
 
 
 def test_enhanced_volume_keeps_tissue_frames_in_time_and_depth_order(reread):

@@ -30,7 +30,9 @@ def test_sample_has_its_shape_spacing_and_mean(shared, row):
     assert scan.pixels.dtype == np.uint8
     assert scan.pixels.shape == (int(row["frames"]), int(row["rows"]), int(row["cols"]))
     spacing = [float(row[f"spacing_{axis}_mm"] or "nan") for axis in "zyx"]
-    np.testing.assert_allclose(scan.spacing, spacing, rtol=1e-5)
+    assert scan.has_placeholder_spacing == ({s for s in spacing if s > 0} == {1})
+    expected = np.nan if scan.has_placeholder_spacing else spacing
+    np.testing.assert_allclose(scan.spacing, expected, rtol=1e-5)
 
     # The table's mean is of the values before they become 8 bits, and of a mask's indices.
     values = open_scan(path).values()

@@ -11,9 +11,10 @@ from pathlib import Path
 from pydicom import uid
 
 from gpucad.archive.formats.dicom.frames import describe_frames, find_fragments, read_frames
-from gpucad.archive.formats.dicom.geometry import read_layout
+from gpucad.archive.formats.dicom.geometry import pixel_aspect, read_layout
 from gpucad.archive.formats.dicom.header import patient_of, quietly, read_header
 from gpucad.archive.formats.dicom.palette import read_palette
+from gpucad.archive.formats.dicom.regions import probe_edge
 from gpucad.archive.formats.dicom.segmentation import open_segmentation
 from gpucad.archive.formats.dicom.vendors import refuse_private_volume
 from gpucad.archive.stored import TRUNCATED, Stored, reading
@@ -53,8 +54,11 @@ def open_file(path: Path) -> Stored:
             palette=read_palette(header) if frames.photometric.startswith("PALETTE") else None,
             is_ycbcr=frames.is_ycbcr,
             is_lossy=header.syntax in _LOSSY,
-            region=layout.region,
+            regions=layout.regions,
             patient=patient_of(header.dataset),
+            aspect=pixel_aspect(header.dataset),
+            probe=probe_edge(header.dataset),
+            modality=str(header.dataset.get("Modality") or "").strip().upper(),
         )
 
 

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 
-from gpucad.archive.scans import Spacing
+from gpucad.archive.formats.dicom.regions import distinct_views, fit_frame, tissue_regions
+from gpucad.archive.scans import Spacing, View
 from gpucad.archive.stacks import stack_order
 from gpucad.archive.stored import UNSUPPORTED, affine_of, spacing_of
-from gpucad.arrays import Floats, Mask
+from gpucad.arrays import Floats
 from gpucad.errors import CaseError
 
-_FORMAT_2D, _CENTIMETRES = 1, 3
-_TISSUE, _COLOUR_FLOW = 1, 2
 _AXIAL = np.eye(3)[:2]
 
 
@@ -25,7 +24,7 @@ class Layout:
 
     frames: list[int]
     spacing: Spacing
-    region: Mask | None
+    regions: tuple[View, ...]
     affine: Floats | None = None
     is_cine: bool = False
     volumes: int = 1
@@ -34,18 +33,20 @@ class Layout:
 def read_layout(dataset: Dataset, count: int) -> Layout:
     """Order the tissue frames by time and position. Frames that are no even stack are a cine."""
     frames = _tissue_frames(dataset, count)
-    (y, x), region = calibration(dataset)
-    layout = Layout(frames, spacing_of(nan, y, x), region, is_cine=len(frames) > 1)
+    (y, x), regions = calibration(dataset)
+    layout = Layout(frames, spacing_of(nan, y, x), regions, is_cine=len(frames) > 1)
     axes = orientation(dataset, frames[0])
     placed = [place for frame in frames if (place := position(dataset, frame)) is not None]
+    in_plane = axes * np.nan_to_num([[x], [y]], nan=1.0)
+    # Automated breast scanners store a volume as a timed clip, with one position or none.
+    step = float(measure(dataset, "SpacingBetweenSlices") or nan)
+    has_own_places = len(placed) == len(frames) and "PerFrameFunctionalGroupsSequence" in dataset
+    if layout.is_cine and step > 0 and not has_own_places:
+        affine = affine_of([*in_plane, np.cross(*axes) * step], placed[0]) if placed else None
+        return Layout(frames, spacing_of(step if x > 0 else nan, y, x), regions, affine)
     if len(placed) < len(frames):
-        is_timed = "FrameTime" in dataset or "FrameTimeVector" in dataset
-        step = float(measure(dataset, "SpacingBetweenSlices") or nan)
-        if layout.is_cine and not is_timed and step > 0 and x > 0:
-            return replace(layout, spacing=spacing_of(step, y, x), is_cine=False)
         return layout
 
-    in_plane = axes * np.nan_to_num([[x], [y]], nan=1.0)
     if len(frames) == 1:
         return replace(layout, affine=affine_of(in_plane, placed[0]))
     volumes = _volumes(dataset, frames, placed)
@@ -58,23 +59,28 @@ def read_layout(dataset: Dataset, count: int) -> Layout:
     first = next(filter(None, stacks))
     affine = affine_of([*in_plane, first.step], positions[frames[0]])
     spacing = spacing_of(first.gap, y, x)
-    return Layout(frames, spacing, region, affine, len(volumes) > 1, len(volumes))
+    return Layout(frames, spacing, regions, affine, len(volumes) > 1, len(volumes))
 
 
-def calibration(dataset: Dataset) -> tuple[tuple[float, float], Mask | None]:
-    """Return the (y, x) spacing in mm, and the tissue region unless it is the whole frame."""
+def calibration(dataset: Dataset) -> tuple[tuple[float, float], tuple[View, ...]]:
+    """Return the (y, x) spacing in mm, and the tissue regions, largest first."""
     stated = _numbers(measure(dataset, "PixelSpacing"), 2)
     spacing = (nan, nan) if stated is None else (stated[0], stated[1])
-    regions = _tissue_regions(dataset)
-    if not regions:
-        return spacing, None
-    tissue = np.zeros((dataset.Rows, dataset.Columns), bool)
-    scale = _scale(max(regions, key=lambda region: tissue[_window(region)].size))
-    for region in regions:
-        # A second view at another zoom cannot share the scan's one spacing.
-        tissue[_window(region)] |= np.allclose(_scale(region), scale, rtol=1e-3, equal_nan=True)
-    is_partial = tissue.any() and not tissue.all()
-    return scale if min(scale) > 0 else spacing, tissue if is_partial else None
+    regions = tissue_regions(dataset)
+    if not fit_frame(regions, dataset.Rows, dataset.Columns):
+        # Whatever resized the frame and left the regions also left a spacing that repeats theirs.
+        is_stale = any(np.allclose(region.spacing[1:], spacing, rtol=1e-3) for region in regions)
+        return (nan, nan) if is_stale else spacing, ()
+    regions = distinct_views(regions, dataset.Rows, dataset.Columns)
+    if regions and regions[0].spacing[1] > 0 and regions[0].spacing[2] > 0:
+        return regions[0].spacing[1:], regions
+    return spacing, regions
+
+
+def pixel_aspect(dataset: Dataset) -> float:
+    """Return a pixel's height over its width."""
+    sides = _numbers(dataset.get("PixelAspectRatio"), 2)
+    return 1.0 if sides is None or sides.min() <= 0 else float(sides[0] / sides[1])
 
 
 def position(dataset: Dataset, frame: int) -> Floats | None:
@@ -136,34 +142,6 @@ def _volumes(dataset: Dataset, frames: list[int], positions: list[Floats]) -> li
         visits[key := tuple(place.round(4))] += 1
         volumes.setdefault(visits[key], []).append(frame)
     return list(volumes.values())
-
-
-def _tissue_regions(dataset: Dataset) -> list[Dataset]:
-    """The 2D regions of tissue, or failing those the ones of colour flow over tissue."""
-    regions = dataset.get("SequenceOfUltrasoundRegions") or ()
-    flat = [r for r in regions if r.get("RegionSpatialFormat", _FORMAT_2D) == _FORMAT_2D]
-    tissue = [r for r in flat if r.get("RegionDataType", _TISSUE) == _TISSUE]
-    return tissue or [r for r in flat if r.get("RegionDataType") == _COLOUR_FLOW]
-
-
-def _window(region: Dataset) -> tuple[slice, slice]:
-    """A region's bounds are inclusive, and pass the frame's if it was cropped afterwards."""
-
-    def span(axis: str) -> slice:
-        last = region.get(f"RegionLocationMax{axis}1")
-        return slice(region.get(f"RegionLocationMin{axis}0"), None if last is None else last + 1)
-
-    return span("Y"), span("X")
-
-
-def _scale(region: Dataset) -> tuple[float, float]:
-    y, x = (
-        abs(region.get(f"PhysicalDelta{axis}") or nan) * 10
-        if region.get(f"PhysicalUnits{axis}Direction") == _CENTIMETRES
-        else nan
-        for axis in "YX"
-    )
-    return y, x
 
 
 def _numbers(value: Any, count: int) -> Floats | None:
