@@ -1,0 +1,175 @@
+"""Pictures of a lesion in its surroundings, for a person to judge its outline.
+
+They show tissue only: whatever ``scan.tissue`` excludes is black, since a frame's margins can
+carry the patient's name. Rows are taken to run down from the probe.
+"""
+
+import base64
+import io
+import json
+from dataclasses import dataclass
+from math import ceil, floor, isfinite, log10
+from typing import TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from gpucad.archive.scans import Scan
+from gpucad.arrays import Floats, Mask, Pixels
+from gpucad.spans import span
+
+Window: TypeAlias = tuple[slice, ...]
+
+# By the axis that a plane cuts across.
+_PLANES = ("scan plane", "parallel to the skin", "across the slices")
+_LONGEST_SIDES = (384, 224, 224)
+_QUALITY = 70
+# A picture's coordinates run to this along its longer side, whatever its number of pixels.
+_UNITS = 1000
+_MOST_POINTS = 160
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """A cross-section, ready to show.
+
+    Attributes
+    ----------
+    steps
+        A pixel's height and width: in mm if ``is_calibrated``, else in pixels.
+    masks
+        Each lesion's part of it.
+    """
+
+    name: str
+    pixels: Pixels
+    masks: list[Mask]
+    steps: tuple[float, float]
+    is_calibrated: bool
+
+
+def draw_lesion(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> bytes:
+    """Picture a lesion, given as a mask cropped at ``corner``. The report reads the bytes."""
+    return _encode(lesion_planes(scan, corner, mask))
+
+
+def draw_scan(scan: Scan) -> bytes:
+    """Picture a scan in which no lesion is outlined."""
+    return _encode(scan_planes(scan))
+
+
+def lesion_planes(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> list[Plane]:
+    """Cut a lesion at its largest cross-section: along each axis, if the scan is a volume."""
+    window = view_window(scan, corner, mask.shape)
+    planes = []
+    for axis in _axes(scan):
+        others = tuple(other for other in range(3) if other != axis)
+        areas = np.count_nonzero(mask, axis=others)
+        largest = np.flatnonzero(areas == areas.max())
+        at = int(largest[len(largest) // 2])
+        inside = np.zeros([window[other].stop - window[other].start for other in others], bool)
+        top, left = (corner[other] - window[other].start for other in others)
+        section = mask.take(at, axis)
+        inside[top : top + section.shape[0], left : left + section.shape[1]] = section
+        planes.append(_cut(scan, window, axis, corner[axis] + at, [inside]))
+    return planes
+
+
+def scan_planes(scan: Scan) -> list[Plane]:
+    """Cut a whole scan through its middle: along each axis, if it is a volume."""
+    shape = scan.pixels.shape
+    whole = tuple(slice(0, size) for size in shape)
+    return [_cut(scan, whole, axis, shape[axis] // 2, []) for axis in _axes(scan)]
+
+
+def view_window(scan: Scan, corner: tuple[int, int, int], shape: tuple[int, ...]) -> Window:
+    """Return the part of a scan that a lesion's pictures show.
+
+    It is about square, with the lesion high in it, since the shadow behind a lesion is evidence.
+    """
+    steps = scan.proportions
+    sizes = np.multiply(shape, steps)
+    frame = min(np.multiply(scan.pixels.shape, steps)[1:])
+    widest = max(sizes[2], sizes[0] if len(_axes(scan)) > 1 else 0)
+    side = max(1.6 * widest, 2.2 * sizes[1], frame / 3)
+    window = []
+    for axis, share_before in enumerate((0.5, 0.3, 0.5)):
+        spare = max(side - sizes[axis], 0) / steps[axis] if axis or not scan.is_cine else 0
+        start = corner[axis] - round(share_before * spare)
+        stop = corner[axis] + shape[axis] + round((1 - share_before) * spare)
+        window.append(slice(max(start, 0), min(stop, scan.pixels.shape[axis])))
+    return tuple(window)
+
+
+def contours(mask: Mask) -> list[Floats]:
+    """Return a mask's closed outlines as (row, col) points, with 0 at the frame's edge."""
+    from skimage.measure import find_contours
+
+    if not mask.any():
+        return []
+    rows, cols = span(mask.any(axis=1)), span(mask.any(axis=0))
+    lines = find_contours(np.pad(mask[rows, cols], 1), 0.5)
+    return [line + np.array([rows.start, cols.start]) - 0.5 for line in lines]
+
+
+def _axes(scan: Scan) -> range:
+    return range(1 if scan.is_cine or len(scan.pixels) == 1 else 3)
+
+
+def _cut(scan: Scan, window: Window, axis: int, at: int, masks: list[Mask]) -> Plane:
+    """Take one plane of a window, blank what is not tissue, and trim the blank margins."""
+    index = tuple(at if each == axis else window[each] for each in range(3))
+    pixels = scan.pixels[index]
+    if scan.tissue is not None:
+        tissue = np.broadcast_to(scan.tissue, scan.pixels.shape)[index]
+        pixels = pixels * tissue
+        if (shown := np.logical_or.reduce([tissue, *masks])).any():
+            kept = span(shown.any(axis=1)), span(shown.any(axis=0))
+            pixels, masks = pixels[kept], [mask[kept] for mask in masks]
+    down, across = (each for each in range(3) if each != axis)
+    if axis == 2:  # Depth runs down here too.
+        pixels, masks, down, across = pixels.T, [mask.T for mask in masks], across, down
+    is_calibrated = isfinite(scan.spacing[down] + scan.spacing[across])
+    steps = scan.spacing if is_calibrated else scan.proportions
+    return Plane(_PLANES[axis], pixels, masks, (steps[down], steps[across]), is_calibrated)
+
+
+def _encode(planes: list[Plane]) -> bytes:
+    views = [_view(plane, side) for plane, side in zip(planes, _LONGEST_SIDES, strict=False)]
+    return json.dumps(views, separators=(",", ":")).encode()
+
+
+def _view(plane: Plane, longest: int) -> dict[str, object]:
+    """A plane as a JPEG, with its outline and scale bar apart so that a page can hide them."""
+    extent = np.multiply(plane.pixels.shape, plane.steps)
+    scale = _UNITS / extent.max()
+    # The page stretches the JPEG to true proportions, so no axis is enlarged here.
+    rows, cols = np.minimum(np.ceil(extent / extent.max() * longest), plane.pixels.shape)
+    picture = Image.fromarray(plane.pixels).resize((int(cols), int(rows)), Image.Resampling.HAMMING)
+    jpeg = io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=_QUALITY)
+    height, width = np.maximum(np.rint(extent * scale), 1).astype(int).tolist()
+    bar = _round_length(extent[1] / 3)
+    has_bar = plane.is_calibrated or plane.steps == (1, 1)
+    lines = [line * plane.steps * scale for mask in plane.masks for line in contours(mask)]
+    return {
+        "name": plane.name,
+        "width": width,
+        "height": height,
+        "jpeg": base64.b64encode(jpeg.getvalue()).decode(),
+        "outline": "".join(map(_svg_path, lines)),
+        "bar": round(bar * scale) if has_bar else 0,
+        "barText": f"{bar:g} {'mm' if plane.is_calibrated else 'px'}",
+    }
+
+
+def _round_length(most: float) -> float:
+    """The longest of 1, 2 or 5 times a power of ten that fits."""
+    power = 10.0 ** floor(log10(most))
+    return power * max(digit for digit in (1, 2, 5) if digit == 1 or digit * power <= most)
+
+
+def _svg_path(line: Floats) -> str:
+    points = np.rint(line[: -1 : ceil(len(line) / _MOST_POINTS), ::-1]).astype(int)
+    moves = " ".join(map(str, np.diff(points, axis=0).ravel().tolist())).replace(" -", "-")
+    return f"M{points[0, 0]} {points[0, 1]}l{moves}z"

@@ -1,0 +1,74 @@
+import base64
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from gpucad.archive.scans import Scan
+from gpucad.pictures import draw_lesion, draw_scan, lesion_planes
+
+
+def views(drawn):
+    return json.loads(drawn)
+
+
+def grey(view):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(view["jpeg"]))))
+
+
+def outline_size(view):
+    """The outline's width and height, by the picture's own scale bar."""
+    points = np.reshape(re.findall(r"-?\d+", view["outline"]), (-1, 2)).astype(int).cumsum(axis=0)
+    return np.ptp(points, axis=0) / view["bar"] * float(view["barText"].split()[0])
+
+
+def test_each_plane_of_a_ball_is_round_by_its_scale_bar():
+    spacing = (0.5, 0.1, 0.2)
+    z, y, x = np.ogrid[-5:5:21j, -5:5:101j, -5:5:51j]
+    scan = Scan(np.zeros((60, 400, 200), np.uint8), spacing)
+    planes = views(draw_lesion(scan, (20, 90, 70), z**2 + y**2 + x**2 < 25))
+    assert len(planes) == 3
+    for view in planes:
+        assert view["barText"].endswith(" mm")
+        assert outline_size(view) == pytest.approx([10, 10], abs=0.6)
+
+
+def test_a_cine_has_one_plane_and_no_millimetres_without_spacing():
+    scan = Scan(np.zeros((9, 100, 100), np.uint8), is_cine=True)
+    (view,) = views(draw_lesion(scan, (2, 10, 10), np.ones((3, 20, 30), bool)))
+    assert view["barText"].endswith(" px")
+    assert outline_size(view) == pytest.approx([30, 20], abs=0.5)
+
+
+def test_the_shadow_behind_a_lesion_is_shown():
+    rows = np.broadcast_to(np.arange(250, dtype=np.uint8)[:, None], (1, 250, 250))
+    (plane,) = lesion_planes(Scan(rows), (0, 60, 100), np.ones((1, 50, 50), bool))
+    assert plane.pixels.min() < 50
+    assert plane.pixels.max() >= 150
+
+
+@given(st.integers(0, 10**6))
+def test_a_plane_cuts_the_lesion_where_it_is_largest(seed):
+    rng = np.random.default_rng(seed)
+    corner = tuple(rng.integers(0, 12, 3).tolist())
+    mask = rng.random(rng.integers(1, 9, 3)) < 0.6
+    mask[0, 0, 0] = True
+    pixels = np.zeros((20, 20, 20), np.uint8)
+    pixels[tuple(map(slice, corner, np.add(corner, mask.shape)))] = mask
+    for axis, plane in enumerate(lesion_planes(Scan(pixels, (0.7, 0.1, 0.3)), corner, mask)):
+        assert np.array_equal(plane.pixels, plane.masks[0])
+        assert plane.pixels.sum() == max(section.sum() for section in np.moveaxis(mask, axis, 0))
+
+
+def test_nothing_outside_the_tissue_is_shown():
+    tissue = np.tri(120, dtype=bool)
+    scan = Scan(np.where(tissue, 60, 255).astype(np.uint8)[None].repeat(5, 0), tissue=tissue)
+    for view in views(draw_lesion(scan, (1, 40, 30), np.ones((3, 30, 30), bool))):
+        assert 50 < grey(view).max() < 100
+    for view in views(draw_scan(scan)):
+        assert 50 < grey(view).max() < 100
