@@ -50,7 +50,7 @@ def _slices(dataset: Dataset, every: list[int], y: float, x: float) -> tuple[Arr
     """Each frame's slice in the smallest even stack that holds them all, and its affine."""
     placed = [place for frame in every if (place := position(dataset, frame)) is not None]
     if len(placed) < len(every):
-        return np.zeros(len(every), int), None
+        return np.array([_frame_number(dataset, frame) - 1 for frame in every]), None
     axes = orientation(dataset, 0)
     normal = np.cross(*axes)
     heights = np.array(placed) @ normal
@@ -62,3 +62,10 @@ def _slices(dataset: Dataset, every: list[int], y: float, x: float) -> tuple[Arr
     if np.abs(heights - slices * gap).max() > gap / 5:
         raise CaseError(UNSUPPORTED, "its frames lie on no even stack; save it as NRRD")
     return slices, affine_of([*(axes * [[x], [y]]), normal * gap], origin)
+
+
+def _frame_number(dataset: Dataset, frame: int) -> int:
+    """Which frame of a cine, from 1, a frame with no position belongs to."""
+    number = functional(dataset, frame, "FrameContentSequence", "InStackPositionNumber")
+    sources = functional(dataset, frame, "DerivationImageSequence", "SourceImageSequence")
+    return max(int(number or (sources and sources[0].get("ReferencedFrameNumber")) or 1), 1)
