@@ -191,13 +191,18 @@ def _cpu_backend() -> Backend:
 
 @cache
 def _cuda_backend() -> Backend:
+    from cpu_fallback.network import passes_probe
     from gpucad import cuda
 
+    def run_network(network: Path, images: Array) -> dict[str, Array]:
+        outputs = cuda.run_network(network, cuda.to_device(images))
+        return {name: cuda.to_host(output) for name, output in outputs.items()}
+
     try:
-        measured = _probe(cuda)
+        measured, exact = _probe(cuda), passes_probe(run_network)
     except Exception as error:  # CuPy's compile, driver and runtime errors share no base class.
         raise _unusable(error) from error
-    if not np.array_equal(measured, _probe(_cpu_backend())):
+    if not exact or not np.array_equal(measured, _probe(_cpu_backend())):
         raise BackendError("the GPU's results differ from the CPU's on a test tile")
     return cuda
 

@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from emulator.networks import run_network
 from emulator.stand_ins import STAND_INS
+from emulator.traffic import TRAFFIC
 from hypothesis import HealthCheck, settings
 
 from gpucad.backend import gpu_count, select_backend
@@ -74,7 +76,17 @@ def cuda(monkeypatch, required):
         required(shutil.which("g++"), "g++")
         for name, module in STAND_INS.items():
             monkeypatch.setitem(sys.modules, name, module)
+        monkeypatch.setattr("gpucad.cuda.run_network", run_network)
     return select_backend("cuda")
+
+
+@pytest.fixture
+def traffic(cuda):
+    """The emulator's counts of launches, uploads and downloads, from zero."""
+    if HAS_GPU:
+        pytest.skip("only the emulator counts")
+    TRAFFIC.clear()
+    return TRAFFIC
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from gpucad.cuda.memory import (
     to_device,
     to_host,
 )
+from gpucad.cuda.network import run_network
 from gpucad.cuda.segmentation import convolve, diffuse, evolve, label, paint, resample, sticks
 from gpucad.cuda.texture import laws_maps, lbp_codes, texture_sums
 

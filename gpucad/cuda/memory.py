@@ -1,7 +1,9 @@
 """Moving arrays to and from the GPU, and keeping it busy meanwhile."""
 
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -25,6 +27,7 @@ _streams: list[object] = []
 
 
 def to_device(array: Array) -> Array:
+    _keep_pool()
     return cupy.ascontiguousarray(cupy.asarray(array))
 
 
@@ -33,6 +36,7 @@ def to_host(array: Array) -> Array:
 
 
 def pack(stacks: Sequence[Array]) -> Array:
+    _keep_pool()
     if any(isinstance(stack, cupy.ndarray) for stack in stacks):
         flat = [to_device(stack).ravel() for stack in stacks]
         return flat[0] if len(flat) == 1 else cupy.concatenate(flat)
@@ -48,6 +52,7 @@ def pack(stacks: Sequence[Array]) -> Array:
 
 
 def map_batches(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> list[Result]:
+    _keep_pool()
     if len(batches) < 2:
         return [work(batch) for batch in batches]
     # The caller's stream may still be writing the input.
@@ -66,6 +71,20 @@ def healthy() -> bool:
 def free_memory() -> None:
     cupy.get_default_memory_pool().free_all_blocks()
     cupy.get_default_pinned_memory_pool().free_all_blocks()
+
+
+def _keep_pool() -> None:
+    """Give every thread CuPy's pool back, if importing cuML or cuDF has taken it away.
+
+    They make CuPy allocate through RMM, whose default is a ``cudaMalloc`` for each temporary. Any
+    other resource of RMM's, or other allocator, is the user's choice and stays.
+    """
+    hook = sys.modules.get("rmm.allocators.cupy")
+    if cupy.cuda.get_allocator() is getattr(hook, "rmm_cupy_allocator", None):
+        resources = sys.modules["rmm.mr"]
+        if isinstance(resources.get_current_device_resource(), resources.CudaMemoryResource):
+            with suppress(ValueError):  # raised inside the user's own using_allocator block
+                cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
 
 
 @cache

@@ -1,17 +1,33 @@
 """Launch every kernel on small, awkward inputs. The sanitizers run this file."""
 
 import sys
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from emulator.kernels import KERNEL
+from network_reference import Graph
 
 import gpucad
-from gpucad.backend import gpu_count
+from gpucad.backend import gpu_count, select_backend
 from gpucad.phantoms import phantom, speckle
 
 
+def exercise_network():
+    graph = Graph(0)
+    pooled = graph.pool(graph.conv(graph.images, 64, 7, 2))
+    wide = graph.conv(pooled, 128, 1)
+    narrow = graph.enlarge(graph.conv(graph.add(wide, wide), 16, 1, 2))
+    head = graph.conv(graph.add(graph.conv(narrow, 32), graph.conv(narrow, 32, 1)), 3)
+    cuda = select_backend("cuda")
+    with tempfile.TemporaryDirectory() as folder:
+        path = graph.save(Path(folder, "net.onnx"), [head])
+        cuda.run_network(path, cuda.to_device(speckle((3, 16, 48))))
+
+
 def exercise():
+    exercise_network()
     for shape in [(2, 17, 19), (1, 67, 127)]:
         stack = speckle(shape)
         gpucad.extract_features(stack, backend="cuda")
@@ -29,9 +45,11 @@ def main():
 
         cupy.cuda.set_allocator(None)  # the pool would hide an overrun inside its own blocks
     else:
+        from emulator.networks import run_network
         from emulator.stand_ins import STAND_INS
 
         sys.modules.update(STAND_INS)
+        mock.patch("gpucad.cuda.run_network", run_network).start()
     from gpucad.cuda import launch
 
     with mock.patch.object(launch, "_kernel", wraps=launch._kernel) as fetch:

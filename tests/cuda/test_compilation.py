@@ -38,3 +38,15 @@ def test_no_register_spills(cuda, required, path, architecture):
     kernels = KERNEL.findall(path.read_text(encoding="utf-8"))
     spills = dict(re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores", log))
     assert {name: spills[name] for name in kernels} == dict.fromkeys(kernels, "0")
+
+
+@pytest.mark.parametrize("macros", [[], ["-DARCHITECTURE=700"]], ids=["tensor cores", "dp4a"])
+def test_networks_compile_for_older_cards(cuda, required, macros):
+    """NVRTC 13 has no target before sm_75, so that one also compiles the code for earlier cards."""
+    required(find_spec("cuda") and find_spec("cuda.bindings"), "NVRTC")
+    from gpucad.cuda.launch import OPTIONS, SOURCES
+
+    options = [*OPTIONS, "--std=c++17", "-arch=sm_75", *macros, "--ptxas-options=-v"]
+    assert "convolve_128" in compile_log(
+        (SOURCES / "network.cu").read_bytes(), [*options, "--no-cache"]
+    )

@@ -1,15 +1,21 @@
 """NumPy arrays that stand in for CuPy's."""
 
 import numpy as np
+from emulator.traffic import count
 
 
 class DeviceArray(np.ndarray):
     def get(self):
+        count("download", self)
         return np.array(self.view(np.ndarray))
+
+    def tolist(self):
+        return self.get().tolist()
 
     def set(self, host):
         assert type(host) is np.ndarray
         assert (host.shape, host.dtype) == (self.shape, self.dtype)
+        count("upload", host)
         self[...] = host
 
     @property
@@ -22,7 +28,10 @@ class DeviceArray(np.ndarray):
         if "out" in options:
             options["out"] = tuple(np.asarray(out) for out in options["out"])
         inputs = [np.asarray(v) if isinstance(v, DeviceArray) else v for v in inputs]
-        return on_device(getattr(ufunc, method)(*inputs, **options))
+        result = getattr(ufunc, method)(*inputs, **options)
+        if isinstance(result, np.generic):
+            count("download", result)
+        return on_device(result)
 
 
 def on_device(result):

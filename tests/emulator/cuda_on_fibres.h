@@ -50,10 +50,14 @@ enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
 constexpr size_t STACK_BYTES = 1 << 17;
 constexpr int POISON = 0xa5;
 
+struct Copy { void* to; const void* from; int group; };
+
 struct Fibre {
     ucontext_t context;
     State state;
     uint64_t offered, published;  // what it brings to a barrier, and what others read after it
+    std::vector<Copy> copies;     // asynchronous ones that have not landed
+    int groups, products;         // how many groups of copies and matrix products it has begun
 };
 
 static std::vector<Fibre> fibres;
@@ -94,7 +98,8 @@ inline bool run_block(bool backwards) {
         context.uc_stack = {&stacks[i * STACK_BYTES], 0, STACK_BYTES};
         context.uc_link = &scheduler;
         makecontext(&context, [] { body(), fibres[current].state = DONE; }, 0);
-        fibres[i].state = READY;
+        fibres[i].state = READY, fibres[i].groups = fibres[i].products = 0;
+        fibres[i].copies.clear();
     }
     do {
         for (int w = 0; w < warps; ++w) {
@@ -192,6 +197,7 @@ inline unsigned __ballot_sync(unsigned, int vote) {
     return votes;
 }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
+template <typename T> T __shfl_sync(unsigned, T v, int lane) { return emulator::shuffle(v, lane % 32); }
 template <typename T> T __shfl_xor_sync(unsigned, T v, int by) { return emulator::shuffle(v, emulator::current % 32 ^ by); }
 
 template <typename A, typename B> auto min(A a, B b) { return a < b ? a : b; }
@@ -207,11 +213,18 @@ template <typename T> T __ldg(const T* at) { return *at; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline float __fdividef(float x, float y) { return x / y; }
 inline float __fmaf_rn(float a, float b, float c) { return std::fma(a, b, c); }
+inline int __float2int_rn(float x) { return int(std::nearbyint(x)); }
 inline unsigned __float2uint_rn(float x) { return unsigned(std::nearbyint(x)); }
 
 inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned by) { return (uint64_t(high) << 32 | low) >> min(by, 32u); }
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) { return __funnelshift_rc(low, high, by % 32); }
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) { return __funnelshift_rc(low, high, 32 - by % 32); }
+
+inline unsigned __vmaxu4(unsigned a, unsigned b) {
+    unsigned most = 0;
+    for (unsigned byte = 0xff; byte; byte <<= 8) most |= max(a & byte, b & byte);
+    return most;
+}
 
 inline unsigned __dp2a_lo(unsigned halves, unsigned bytes, unsigned sum) {
     return sum + (halves & 0xffff) * (bytes & 0xff) + (halves >> 16) * (bytes >> 8 & 0xff);

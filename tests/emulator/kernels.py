@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 from emulator.arrays import DeviceArray
+from emulator.traffic import TRAFFIC
 
 from gpucad.atomic import atomic_path
 
-HEADER = Path(__file__).with_name("cuda_on_fibres.h")
+HEADERS = [Path(__file__).with_name(f"{name}_on_fibres.h") for name in ("cuda", "ptx")]
 KERNEL = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\([^)]*\)\s*)?(\w+)")
 SANITIZE = "libasan" in os.environ.get("LD_PRELOAD", "")
 
@@ -40,6 +41,7 @@ class Kernel:
         self.signature = describe().decode().split()
 
     def __call__(self, grid, block, args):
+        TRAFFIC["launches"] += 1
         assert np.prod(block) <= 1024
         assert max(grid[1:], default=1) <= 65535
         for position, (expected, given) in enumerate(zip(self.signature, args, strict=True)):
@@ -79,11 +81,14 @@ def _build(code, options):
     source = code + "".join(f"\nEMULATE({name})" for name in KERNEL.findall(code))
     flags = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-w", *options]
     flags += ["-fsanitize=address"] if SANITIZE else []
-    digest = sha256(repr((source, flags, HEADER.read_bytes())).encode()).hexdigest()
+    digest = sha256(
+        repr((source, flags, [path.read_bytes() for path in HEADERS])).encode()
+    ).hexdigest()
     library = Path(tempfile.gettempdir(), f"gpucad-emulator-{os.getuid()}", f"{digest[:24]}.so")
     if not library.exists():
         with atomic_path(library) as draft:
-            command = ["g++", *flags, "-shared", "-fPIC", "-include", HEADER, "-o", draft]
+            included = [f"-include{path}" for path in HEADERS]
+            command = ["g++", *flags, "-shared", "-fPIC", *included, "-o", draft]
             subprocess.run([*command, "-x", "c++", "-"], input=source, text=True, check=True)
     # Holding the GIL keeps Python's threads from launching at the same time.
     return ctypes.PyDLL(library)

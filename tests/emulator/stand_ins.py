@@ -7,6 +7,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 from emulator.arrays import DeviceArray, on_device, poisoned, returning_device_arrays
 from emulator.kernels import RawModule
+from emulator.traffic import count
 
 
 def _module(name, like=None, **members):
@@ -30,8 +31,15 @@ def _inert(*_args, **_options):
 
 
 def _to_device(array, dtype=None):
-    copy = None if isinstance(array, DeviceArray) else True
-    return on_device(np.array(array, dtype, copy=copy))
+    if isinstance(array, DeviceArray):
+        return on_device(np.asarray(array, dtype))
+    uploaded = np.array(array, dtype)
+    count("upload", uploaded)
+    return on_device(uploaded)
+
+
+_pool = SimpleNamespace(malloc=lambda size: None, free_all_blocks=_inert)
+_allocators = [_pool.malloc]
 
 
 _runtime = SimpleNamespace(
@@ -54,10 +62,15 @@ _MODULES = (
         asnumpy=lambda array: array.get() if isinstance(array, DeviceArray) else np.asarray(array),
         empty=returning_device_arrays(poisoned),
         empty_like=lambda array, dtype=None: on_device(poisoned(array.shape, dtype or array.dtype)),
-        get_default_memory_pool=_inert,
+        get_default_memory_pool=lambda: _pool,
         get_default_pinned_memory_pool=_inert,
         cuda=SimpleNamespace(
-            runtime=_runtime, Stream=_inert, Device=_inert, get_current_stream=_inert
+            runtime=_runtime,
+            Stream=_inert,
+            Device=_inert,
+            get_current_stream=_inert,
+            get_allocator=lambda: _allocators[-1],
+            set_allocator=_allocators.append,
         ),
     ),
     _module("cupyx", empty_pinned=poisoned),
