@@ -197,7 +197,7 @@ def _at_seam(lines: Pixels) -> _Runs:
     at = first + int(steps.argmax()) + 1
     near = sampled[at - 12 : at + 12]
     steps, strides = (_quantile(np.abs(near[lag:] - near[:-lag]), 0.5) for lag in (1, 5))
-    is_sharp = steps[11] >= 2 + 2 * np.r_[steps[:8], steps[15:]].max()
+    is_sharp = steps[11] >= 2 + 2 * np.r_[steps[:10], steps[13:]].max()
     # Tissue goes on behind a line that is drawn over it.
     is_other = 4 * strides[7:12].min() >= 5 * np.median(np.r_[strides[:4], strides[15:]])
     return [(0, at), (at, count)] if is_sharp and is_other else whole
