@@ -1,6 +1,7 @@
 """From out-of-fold case decisions to probabilities and a threshold."""
 
-from math import floor
+from math import floor, log
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -12,6 +13,39 @@ from gpucad.classifier.solver import balanced
 # In log odds a standard deviation. Decisions that tell nothing get this slope and not a negative
 # one, so a higher decision never has a lower probability.
 _FLATTEST = 1e-3
+
+
+class OperatingPoint(NamedTuple):
+    """The log odds of malignancy are ``slope * decision + intercept``; the call is by threshold."""
+
+    slope: float
+    intercept: float
+    threshold: float
+
+
+def operating_point(
+    decisions: Floats,
+    malignant: Mask,
+    prevalence: float,
+    sensitivity: float | None = None,
+    found: float = 1.0,
+) -> OperatingPoint:
+    """Fit the probability and the threshold to decisions on cases that the SVM has not seen.
+
+    Parameters
+    ----------
+    prevalence
+        The share of malignant cases where the probabilities are to hold.
+    found
+        The share of malignant cases in which a lesion was found. The others are misses too, which
+        these must make up for.
+    """
+    slope, intercept = fit_sigmoid(decisions, malignant)
+    if sensitivity is None:
+        threshold = even_threshold(decisions, malignant, slope, intercept)
+    else:
+        threshold = sensitive_threshold(decisions, malignant, sensitivity / found)
+    return OperatingPoint(slope, intercept + log(prevalence / (1 - prevalence)), threshold)
 
 
 def fit_sigmoid(decisions: Floats, malignant: Mask) -> tuple[float, float]:

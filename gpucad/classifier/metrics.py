@@ -19,6 +19,23 @@ class Estimate(TypedDict):
     high: float | None
 
 
+class Difference(Estimate):
+    """One figure minus another, with the two-sided p-value for no difference."""
+
+    p_value: float | None
+
+
+UNDEFINED: Estimate = {"value": None, "low": None, "high": None}
+
+
+class Answers(NamedTuple):
+    """What a model or a reader said of each case. ``positive`` counts only where ``called``."""
+
+    probability: Floats
+    positive: Mask
+    called: Mask
+
+
 class Confusion(NamedTuple):
     """Counts of true and false, positive and negative calls. Positive is malignant."""
 
@@ -69,16 +86,50 @@ def estimates(
     positive, called
         Give the other figures, over the cases that got a call.
     """
-    area = _weighted_auc(probability, malignant)
-    squared_errors = (probability - malignant) ** 2
+    figures = _weighted_figures(malignant, Answers(probability, positive, called))
+    return {name: _estimate(*each) for name, each in _bootstrap(figures, groups, seed).items()}
+
+
+def differences(
+    malignant: Mask, first: Answers, second: Answers, groups: Integers, seed: int
+) -> dict[str, Difference]:
+    """Estimate each of the first's figures minus the second's, on the same resamples of groups.
+
+    Rates are compared over the cases that both called.
+    """
+    both = first.called & second.called
+    ours, theirs = (
+        _weighted_figures(malignant, answers._replace(called=both)) for answers in (first, second)
+    )
+
+    def gaps(weights: Floats) -> dict[str, float]:
+        subtracted = theirs(weights)
+        return {name: value - subtracted[name] for name, value in ours(weights).items()}
+
+    return {
+        name: {**_estimate(value, draws), "p_value": _p_value(draws)}
+        for name, (value, draws) in _bootstrap(gaps, groups, seed).items()
+    }
+
+
+def _weighted_figures(malignant: Mask, answers: Answers) -> Callable[[Floats], dict[str, float]]:
+    area = _weighted_auc(answers.probability, malignant)
+    squared_errors = (answers.probability - malignant) ** 2
 
     def figures(weights: Floats) -> dict[str, float]:
         return {
             "auc": area(weights),
-            **confusion(malignant, positive, weights * called).rates(),
+            **confusion(malignant, answers.positive, weights * answers.called).rates(),
             "brier": _ratio((weights * squared_errors).sum(), weights.sum()),
         }
 
+    return figures
+
+
+def _bootstrap(
+    figures: Callable[[Floats], dict[str, float]], groups: Integers, seed: int
+) -> dict[str, tuple[float, Floats]]:
+    """Return each figure of weighted cases, and its value in the resamples that define it."""
     values = figures(np.ones(len(groups)))
     numbers, group = np.unique(groups, return_inverse=True)
     count, rng = len(numbers), np.random.default_rng(seed)
@@ -87,7 +138,10 @@ def estimates(
         for draw in draws:
             times = np.bincount(rng.integers(count, size=count), minlength=count)
             draw[:] = list(figures(times[group].astype(np.float64)).values())
-    return {name: _estimate(values[name], draws[:, at]) for at, name in enumerate(values)}
+    return {
+        name: (value, column[~np.isnan(column)])
+        for (name, value), column in zip(values.items(), draws.T, strict=True)
+    }
 
 
 def _weighted_auc(scores: Floats, malignant: Mask) -> Callable[[Floats], float]:
@@ -104,9 +158,14 @@ def _weighted_auc(scores: Floats, malignant: Mask) -> Callable[[Floats], float]:
 
 
 def _estimate(value: float, draws: Floats) -> Estimate:
-    defined = draws[~np.isnan(draws)]
-    low, high = np.quantile(defined, [0.025, 0.975]).tolist() if len(defined) else (None, None)
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist() if len(draws) else (None, None)
     return {"value": None if isnan(value) else value, "low": low, "high": high}
+
+
+def _p_value(draws: Floats) -> float | None:
+    """Return twice the share of resampled differences that lie on the rarer side of 0."""
+    rarer = min(int((draws <= 0).sum()), int((draws >= 0).sum()))
+    return min(2 * (rarer + 1) / (len(draws) + 1), 1.0) if len(draws) else None
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
@@ -17,6 +18,7 @@ Library: TypeAlias = Literal["cuML", "scikit-learn"]
 
 DEGREE = 3
 _DEVICE_BLOCK = 8192
+_GAUSS = (0.5 - 12**-0.5, 0.5 + 12**-0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,17 @@ class Svm:
     support_vectors: Floats
     coefficients: Floats
     intercept: float
+
+    @cached_property
+    def affine_form(self) -> Floats:
+        """The matrix that takes [z, |z|², 1] to what the kernel's function is applied to.
+
+        −γ|z − v|² = [z, |z|², 1] · [2γv, −γ, −γ|v|²], and γz·v + c = [z, |z|², 1] · [γv, 0, c].
+        """
+        vectors, ones = self.support_vectors, np.ones(len(self.support_vectors))
+        if self.kernel == "rbf":
+            return self.gamma * np.vstack([2 * vectors.T, -ones, -(vectors**2).sum(axis=1)])
+        return np.vstack([self.gamma * vectors.T, 0 * ones, self.coef0 * ones])
 
 
 def svm_library(backend: BackendName) -> Library:
@@ -80,6 +93,33 @@ def decider(svm: Svm, library: Library) -> Callable[[Floats, int], Floats]:
     return lambda values, first_row: blockwise(decide_block, values, first_row, size)
 
 
+def contributions(svm: Svm, values: Floats) -> Floats:
+    """Share out each row's decision, less that of the training mean, among its features.
+
+    These are integrated gradients (Sundararajan, Taly and Yan, 2017) along the line from the mean.
+    Two Gauss-Legendre points make them exact for linear and cubic kernels, and close for the rest.
+    """
+    standard = (values - svm.mean) / svm.scale
+    slopes = np.empty_like(standard)
+    for start in range(0, len(values), BLOCK):
+        z = standard[start : start + BLOCK] @ svm.whitening
+        slopes[start : start + BLOCK] = np.mean([_gradient(svm, at * z) for at in _GAUSS], axis=0)
+    return standard * (slopes @ svm.whitening.T)
+
+
+def _gradient(svm: Svm, z: Floats) -> Floats:
+    vectors, gamma = svm.support_vectors, svm.gamma
+    if svm.kernel == "linear":
+        return np.broadcast_to(svm.coefficients @ vectors, z.shape)
+    gram = _affine_rows(z) @ svm.affine_form
+    if svm.kernel == "rbf":
+        weights = np.exp(gram, out=gram)
+        weights *= svm.coefficients
+        return 2 * gamma * (weights @ vectors - weights.sum(axis=1, keepdims=True) * z)
+    slopes = DEGREE * gram**2 if svm.kernel == "poly" else 1 - np.tanh(gram) ** 2
+    return gamma * (slopes * svm.coefficients) @ vectors
+
+
 def as_sklearn(svm: Svm) -> Any:
     """Rebuild a fitted scikit-learn ``SVC``, which takes prepared samples.
 
@@ -119,16 +159,8 @@ def _formula(svm: Svm) -> Callable[[Floats], Floats]:
         normal = coefficients @ vectors
         return lambda z: z @ normal + svm.intercept
 
-    # Each kernel is a function of one affine form, so that one product does all but the function:
-    # −γ|z − v|² = [z, |z|², 1] · [2γv, −γ, −γ|v|²], and γz·v + c = [z, |z|², 1] · [γv, 0, c].
-    ones = np.ones(len(vectors))
-    if svm.kernel == "rbf":
-        form = svm.gamma * np.vstack([2 * vectors.T, -ones, -(vectors**2).sum(axis=1)])
-    else:
-        form = np.vstack([svm.gamma * vectors.T, 0 * ones, svm.coef0 * ones])
-
     def decide(z: Floats) -> Floats:
-        gram = np.column_stack([z, (z**2).sum(axis=1), np.ones(len(z))]) @ form
+        gram = _affine_rows(z) @ svm.affine_form
         if svm.kernel == "poly":
             gram *= gram * gram
         else:
@@ -136,3 +168,7 @@ def _formula(svm: Svm) -> Callable[[Floats], Floats]:
         return gram @ coefficients + svm.intercept
 
     return decide
+
+
+def _affine_rows(z: Floats) -> Floats:
+    return np.column_stack([z, (z**2).sum(axis=1), np.ones(len(z))])

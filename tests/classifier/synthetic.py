@@ -53,3 +53,17 @@ def join(*tables):
 
 def chunked(frame, size):
     return [frame.iloc[start : start + size] for start in range(0, len(frame), size)]
+
+
+def scores_table(decisions, malignant, **columns):
+    """Make the scores of a model whose decisions are log odds, with its threshold at 0."""
+    described = {
+        "id": np.arange(len(decisions)).astype(str),
+        "status": "ok",
+        "decision": decisions,
+        "probability": 1 / (1 + np.exp(-decisions)),
+        "prediction": np.where(decisions >= 0, "malignant", "benign"),
+        "worst_slice": 0,
+        "label": np.where(malignant, "malignant", "benign"),
+    }
+    return pd.DataFrame(described | columns)
