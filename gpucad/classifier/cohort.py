@@ -14,6 +14,7 @@ import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
 from gpucad.classifier.batches import SPACING, Batch, first_rows, owners, read_batches
+from gpucad.classifier.columns import cell_texts, find_column, own_columns
 from gpucad.classifier.folds import link_groups
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import weighted_mean
@@ -32,6 +33,7 @@ _DESCRIPTION = [
     "region",
     "axis",
     "digest",
+    "fingerprint",
     *SPACING,
 ]
 _OUTLIERS = 3
@@ -54,6 +56,8 @@ class Cohort:
         The cases that were measured and have a label.
     groups
         Cases of one number are never split between training and testing.
+    hospitals
+        Each case's number in the column that folds are to hold out; all 0 if there is none.
     case_order
         The usable cases, so that any first few are spread over classes and groups.
     counts, pixels, values
@@ -71,6 +75,7 @@ class Cohort:
     usable: Mask
     malignant: Mask
     groups: Integers
+    hospitals: Integers
     case_order: Integers
     counts: Integers
     pixels: Floats
@@ -95,6 +100,16 @@ class Cohort:
         chosen[_within(order, self.samples, budget)] = True
         return chosen
 
+    def apart_from(self, held_out: Mask) -> Mask:
+        """Mark the cases that share no group with the held-out ones."""
+        return ~np.isin(self.groups, self.groups[held_out])
+
+    def hospital_folds(self, among: Mask) -> list[Mask]:
+        """Split cases by hospital; no folds unless each leaves both classes to train on."""
+        folds = [among & (self.hospitals == number) for number in np.unique(self.hospitals[among])]
+        rests = (self.malignant[among & self.usable & self.apart_from(fold)] for fold in folds)
+        return folds if all(rest.any() and not rest.all() for rest in rests) else []
+
     def rows(self, cases: Mask) -> Integers:
         """Return every held sample of the given cases."""
         return np.flatnonzero(np.repeat(cases, self.counts))
@@ -108,7 +123,7 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     InputError
         If a label is unknown, a class is missing, or the cases were not measured alike.
     """
-    cases, samples, means = _census(read_batches(chunks(), recipe))
+    cases, samples, means = _census(read_batches(chunks(), recipe), options.hold_out)
     check_labels(cases)
     usable = (samples > 0) & (cases["label"] != "").to_numpy(bool)
     malignant = (cases["label"] == "malignant").to_numpy(bool)
@@ -139,10 +154,14 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     draws = rng.random(len(case))
     turns = _turns(case, draws) + draws
     sample_order = _spread(malignant[case], groups[case], turns)
-    return Cohort(
-        recipe, cases, samples, means, usable, malignant, groups, case_order,
+    cohort = Cohort(
+        recipe, cases, samples, means, usable, malignant, groups,
+        pd.factorize(cases["hospital"], sort=True)[0], case_order,
         counts, pixels, values, outliers, sample_order,
     )  # fmt: skip
+    if options.hold_out is not None:
+        _check_hospitals(cohort, options.hold_out)
+    return cohort
 
 
 def check_labels(cases: pd.DataFrame) -> None:
@@ -162,8 +181,17 @@ def case_means(batch: Batch) -> Floats:
     )
 
 
-def _census(batches: Iterable[Batch]) -> tuple[pd.DataFrame, Integers, Floats]:
-    parts = [(batch.cases[_DESCRIPTION], batch.counts, case_means(batch)) for batch in batches]
+def _census(
+    batches: Iterable[Batch], hold_out: str | None
+) -> tuple[pd.DataFrame, Integers, Floats]:
+    def describe(cases: pd.DataFrame) -> pd.DataFrame:
+        hospital = ""
+        if hold_out is not None:
+            column = find_column(hold_out, own_columns(cases.columns), "--hold-out")
+            hospital = cell_texts(cases[column])
+        return cases.reindex(columns=_DESCRIPTION, fill_value="").assign(hospital=hospital)
+
+    parts = [(describe(batch.cases), batch.counts, case_means(batch)) for batch in batches]
     if not parts:
         raise InputError("there is no case to train on")
     described, counts, means = zip(*parts, strict=True)
@@ -193,6 +221,17 @@ def _check_trainable(cases: pd.DataFrame, usable: Mask) -> None:
                 f"the cases were not measured alike ({counts}), which an SVM would learn: "
                 f"measure them all with one --{column}"
             )
+
+
+def _check_hospitals(cohort: Cohort, column: str) -> None:
+    blank = cohort.cases["id"][cohort.usable & (cohort.cases["hospital"] == "")]
+    if len(blank):
+        raise InputError(f"--hold-out {column}: case {blank.iloc[0]!r} has no value in that column")
+    if not cohort.hospital_folds(cohort.usable):
+        raise InputError(
+            f"--hold-out {column}: leaving out any one of its values must leave other patients of "
+            "both classes to train on"
+        )
 
 
 def _collect(

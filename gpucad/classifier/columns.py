@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpucad.arrays import Floats
 from gpucad.errors import InputError
+from gpucad.features.table import COLUMNS
 
 # One name, several with commas between them, or a list of either.
 ColumnNames: TypeAlias = str | Iterable[str]
@@ -18,36 +19,40 @@ _AMBIGUOUS = r"[+-]?[1-9]\d{0,2},\d{3}"
 _LISTED = 12
 
 
+def own_columns(columns: Iterable[str], ours: Collection[str] = COLUMNS) -> list[str]:
+    """Return the columns of a table of cases that came from the manifest."""
+    return [name for name in columns if name not in ours]
+
+
 def match_column(name: str, columns: Collection[str]) -> str | None:
     """Return the column that a name means, in any letter case.
 
-    A manifest's column that has the name of one of gpucad's own is kept as ``manifest_<name>``.
+    A manifest's column that has the name of one of gpucad's own is kept under a prefix.
     """
     if name in columns:
         return name
     folded = {_folded(column): column for column in columns}
-    return folded.get(_folded(name)) or folded.get(_folded(f"manifest_{name}"))
+    spellings = (_folded(prefix + name) for prefix in ("", "manifest_", "input_"))
+    return next((folded[spelling] for spelling in spellings if spelling in folded), None)
+
+
+def find_column(name: str, columns: Collection[str], option: str) -> str:
+    """Return the column that an option names, or refuse the name."""
+    if (column := match_column(name, columns)) is None:
+        raise InputError(
+            f"{option} names a column {name!r} that the cases lack: add it to the manifest, whose "
+            f"further columns are: {', '.join(list(columns)[:_LISTED]) or 'none'}"
+        )
+    return column
 
 
 def find_columns(names: ColumnNames, columns: Collection[str], option: str) -> dict[str, str]:
-    """Return the column of each name that an option was given.
-
-    Raises
-    ------
-    InputError
-        If a name matches no column.
-    """
-    found = {}
-    for given in [names] if isinstance(names, str) else names:
-        for name in [given] if match_column(given, columns) else map(str.strip, given.split(",")):
-            if (column := match_column(name, columns)) is None:
-                listed = ", ".join(list(columns)[:_LISTED]) or "none"
-                raise InputError(
-                    f"{option} names a column {name!r} that the cases lack: add it to the "
-                    f"manifest, whose further columns are {listed}"
-                )
-            found[name] = column
-    return found
+    """Return the column of each name that an option was given."""
+    return {
+        name: find_column(name, columns, option)
+        for given in ([names] if isinstance(names, str) else names)
+        for name in ([given] if match_column(given, columns) else map(str.strip, given.split(",")))
+    }
 
 
 def cell_texts(cells: pd.Series) -> pd.Series:

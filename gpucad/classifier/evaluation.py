@@ -2,24 +2,30 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from gpucad.arrays import Integers
+from gpucad.arrays import Integers, Mask
+from gpucad.classifier import comparisons
 from gpucad.classifier.batches import Batch, read_batches
-from gpucad.classifier.cohort import Chunks, case_means, check_labels, gather
-from gpucad.classifier.findings import Evaluation, assess, figures
+from gpucad.classifier.cohort import Chunks, Cohort, case_means, check_labels, gather
+from gpucad.classifier.columns import ColumnNames, find_columns, own_columns
+from gpucad.classifier.copies import has_copy, read_fitted_on
+from gpucad.classifier.findings import Evaluation, assess, can_be_judged, figures
 from gpucad.classifier.folds import check_folds, deal_folds, link_groups
 from gpucad.classifier.model import Model, fingerprint
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
-from gpucad.classifier.scoring import scorer, with_column
+from gpucad.classifier.scoring import SCORE_COLUMNS, scorer, with_column
 from gpucad.classifier.svm import Library, svm_library
 from gpucad.classifier.training import fit_cases, in_steps, require_groups
 from gpucad.errors import InputError
 from gpucad.features.recipes import GROUPS, RECIPES
 from gpucad.words import BackendName, Recipe, SvmKernel
+
+_NETWORK = "appearance"  # the feature group whose network learnt from diagnoses
+_IDENTITY = ["label", "group", "grouped_by", "digest", "fingerprint"]
 
 
 def cross_validate(
@@ -31,6 +37,9 @@ def cross_validate(
     folds: int = 5,
     compare_kernels: bool = False,
     compare_groups: bool = False,
+    against: ColumnNames = (),
+    by: ColumnNames = (),
+    fitted_on: Sequence[str] | None = None,
     advance: Callable[[int], object] | None = None,
 ) -> Evaluation:
     """Score every labelled case with a model that was fitted without its patient or its image.
@@ -43,6 +52,11 @@ def cross_validate(
         Returns the features table's chunks, and is called three times.
     compare_kernels, compare_groups
         Also run each kernel, or each group of the recipe's features alone, on the same folds.
+    against, by
+        The manifest's columns to compare the model with, and to split the cases by.
+    fitted_on
+        The fingerprints of the images whose diagnoses the appearance network learnt from; by
+        default the shipped network's. Their patients are scored without its features.
     advance
         Called with each further hundredth of the training that is done.
 
@@ -54,62 +68,87 @@ def cross_validate(
     check_folds(folds)
     library = svm_library(backend)
     cohort = gather(chunks, recipe, options)
-    # Every fold must leave two groups of a class, for the search's own folds.
-    require_groups(cohort, cohort.usable, 4 if folds == 2 else 3, "cross-validation")
-    rng = np.random.default_rng((options.seed, 2))
-    fold = deal_folds(cohort.groups, cohort.malignant, cohort.usable, folds, rng)
+    fold = _outer_folds(cohort, options, folds)
     folds = int(fold.max()) + 1
+    seen = _seen_by_network(cohort.names, cohort.cases, fitted_on)
+    tainted = ~cohort.apart_from(seen)
 
     compared: dict[str, dict[str, TrainingOptions]] = {}
     if compare_kernels:
         compared["kernels"] = {name: replace(options, kernel=name) for name in get_args(SvmKernel)}
     if compare_groups:
         compared["feature_groups"] = {
-            name: replace(options, features=GROUPS[name]) for name in RECIPES[recipe]
+            name: replace(options, features=GROUPS[name])
+            for name in RECIPES[recipe]
+            if set(GROUPS[name]) <= set(cohort.names) and not (name == _NETWORK and seen.any())
         } | {"all": options}
     variants = dict.fromkeys([options, *(v for table in compared.values() for v in table.values())])
 
-    step, fits = in_steps(advance), len(variants) * folds
-    models = {
+    # A case's scorer is its fold's model, or that fold's model without the network's features.
+    kinds, scored_by = np.unique(2 * fold + tainted, return_inverse=True)
+    fits = {
         variant: [
-            fit_cases(cohort, fold != out, variant, library, lambda part: step(part / fits))
-            for out in range(folds)
+            (kind // 2, _without_network(variant, cohort.names) if kind % 2 else variant)
+            for kind in kinds.tolist()
         ]
         for variant in variants
     }
+    distinct = dict.fromkeys(fit for each in fits.values() for fit in each)
+    step = in_steps(advance)
+    models = {
+        (out, variant): fit_cases(
+            cohort,
+            cohort.apart_from(fold == out),
+            variant,
+            library,
+            lambda part: step(part / len(distinct)),
+        )
+        for out, variant in distinct
+    }
+    by_variant = {variant: [models[fit] for fit in each] for variant, each in fits.items()}
     place = {name: at for at, name in enumerate(cohort.cases["id"].tolist())}
     batches = (
-        (batch, fold[[place[name] for name in batch.cases["id"].tolist()]])
+        (batch, scored_by[[place[name] for name in batch.cases["id"].tolist()]])
         for batch in read_batches(chunks(), recipe)
     )
-    scores = dict(
-        zip(models, _held_out_scores(batches, list(models.values()), library), strict=True)
-    )
+    tables = _held_out_scores(batches, list(by_variant.values()), library)
+    scores = dict(zip(variants, tables, strict=True))
 
     order = np.array([place[name] for name in scores[options]["id"].tolist()])
-    predictions = with_column(scores[options], "fold", fold[order])
-    groups = cohort.groups[order]
-    setting = {
+    groups, predictions = cohort.groups[order], scores[options]
+    setting: dict[str, Any] = {
         "method": "cross-validation",
         "folds": folds,
+        "hold_out": options.hold_out,
         "library": library,
         "seed": options.seed,
         "comparisons": {
             title: {name: figures(scores[v], groups, options.seed) for name, v in table.items()}
             for title, table in compared.items()
-        },
+        }
+        | _by_columns(predictions, groups, against, by, options.seed),
     }
+    if _takes_network(cohort.names):
+        predictions = with_column(predictions, "in_training", seen[order])
+        setting["in_training"] = int(seen.sum())
+    predictions = with_column(predictions, "fold", fold[order])
     cases, means = cohort.cases.iloc[order], cohort.means[order]
-    return assess(predictions, cases, groups, means, models[options], setting)
+    return assess(predictions, cases, groups, means, by_variant[options], setting)
 
 
 def external_test(
-    model: Model, chunks: Iterable[pd.DataFrame], backend: BackendName = "auto", *, seed: int = 0
+    model: Model,
+    chunks: Iterable[pd.DataFrame],
+    backend: BackendName = "auto",
+    *,
+    seed: int = 0,
+    against: ColumnNames = (),
+    by: ColumnNames = (),
 ) -> Evaluation:
     """Test a trained model, at its stored threshold, on labelled cases.
 
-    Cases whose image the model was trained on are marked, and the figures are also given without
-    them and their patients.
+    Cases whose image the model has seen are marked. The figures leave out them and their patients,
+    unless too few would remain.
 
     Raises
     ------
@@ -121,7 +160,7 @@ def external_test(
     parts = [
         (
             score(batch).scores,
-            batch.cases[["label", "group", "grouped_by", "digest"]],
+            batch.cases.reindex(columns=_IDENTITY, fill_value=""),
             case_means(batch),
         )
         for batch in read_batches(chunks, model.recipe)
@@ -137,22 +176,76 @@ def external_test(
     groups[by_id] = link_groups(cases.iloc[by_id])
     trained_on = set(model.training.images)
     seen = np.array([fingerprint(digest) in trained_on for digest in cases["digest"].tolist()])
-    scores = with_column(scores, "in_training", seen)
+    seen |= _seen_by_network(model.features, cases)
     unseen = ~np.isin(groups, groups[seen])
+    overlap = {}
+    if seen.any() and unseen.any():
+        overlap["overlap"] = {
+            "not in training": figures(scores[unseen], groups[unseen], seed),
+            "all cases": figures(scores, groups, seed),
+        }
+    counted = unseen if can_be_judged(scores[unseen], groups[unseen]) else np.ones_like(unseen)
     setting = {
         "method": "external test",
         "model": model.digest,
         "library": library,
         "seed": seed,
         "in_training": int((seen & (scores["label"] != "")).sum()),
-        "comparisons": {},
+        "left_out": int((~counted & (scores["label"] != "")).sum()),
+        "comparisons": overlap | _by_columns(scores[counted], groups[counted], against, by, seed),
     }
-    if seen.any() and unseen.any():
-        setting["comparisons"] = {
-            "overlap": {"not in training": figures(scores[unseen], groups[unseen], seed)}
-        }
     means = np.vstack([part[2] for part in parts])
-    return assess(scores, cases, groups, means, [model], setting)
+    evaluation = assess(
+        scores[counted], cases[counted], groups[counted], means[counted], [model], setting
+    )
+    return replace(evaluation, predictions=with_column(scores, "in_training", seen))
+
+
+def _outer_folds(cohort: Cohort, options: TrainingOptions, folds: int) -> Integers:
+    """Return each case's fold: its hospital, or one dealt at random by group."""
+    # Every fold must leave two groups of a class, for the search's own folds.
+    require_groups(cohort, cohort.usable, 4 if folds == 2 else 3, "cross-validation")
+    if options.hold_out is not None:
+        return cohort.hospitals
+    rng = np.random.default_rng((options.seed, 2))
+    return deal_folds(cohort.groups, cohort.malignant, cohort.usable, folds, rng)
+
+
+def _takes_network(features: Sequence[str]) -> bool:
+    return not set(GROUPS.get(_NETWORK, ())).isdisjoint(features)
+
+
+def _seen_by_network(
+    features: Sequence[str], cases: pd.DataFrame, fitted_on: Sequence[str] | None = None
+) -> Mask:
+    """Mark the cases whose diagnoses are behind some of these features."""
+    if not _takes_network(features):
+        return np.zeros(len(cases), bool)
+    known = read_fitted_on() if fitted_on is None else fitted_on
+    return has_copy(cases["fingerprint"].tolist(), known)
+
+
+def _without_network(options: TrainingOptions, names: Sequence[str]) -> TrainingOptions:
+    allowed = options.features or names
+    return replace(options, features=tuple(n for n in allowed if n not in GROUPS[_NETWORK]))
+
+
+def _by_columns(
+    scores: pd.DataFrame, groups: Integers, against: ColumnNames, by: ColumnNames, seed: int
+) -> dict[str, Any]:
+    """Return the comparisons that the manifest's columns give."""
+    labelled = (scores["label"] != "").to_numpy(bool)
+    scores, groups = scores[labelled], groups[labelled]
+    columns = own_columns(scores.columns, SCORE_COLUMNS)
+    asked = {"against": (against, comparisons.against), "by": (by, comparisons.by_subgroup)}
+    return {
+        title: {
+            name: compare(scores, name, scores[column], groups, seed)
+            for name, column in find_columns(names, columns, f"--{title}").items()
+        }
+        for title, (names, compare) in asked.items()
+        if names
+    }
 
 
 def _held_out_scores(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpucad.arrays import Floats, Integers
 from gpucad.classifier.folds import grouped_by
-from gpucad.classifier.metrics import RESAMPLES, Estimate, confusion, estimates
+from gpucad.classifier.metrics import RESAMPLES, Difference, Estimate, confusion, estimates
 from gpucad.classifier.model import Model
 from gpucad.classifier.selection import contrast
 from gpucad.features.recipes import feature_names
@@ -29,10 +29,10 @@ FIGURES = {
 COMPARISONS = {
     "kernels": "SVM kernels",
     "feature_groups": "Feature groups",
-    "overlap": "Without the cases seen in training, and their patients",
+    "overlap": "With and without the cases seen in training, and their patients",
 }
 
-_FEW_GROUPS = 10
+FEW_GROUPS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,17 +48,21 @@ class Evaluation:
     features
         A row a feature: its mean and SD in each class, Welch's p-value, and the share of the
         models that use it.
+    counted
+        The rows of ``predictions`` that the figures come from.
     """
 
     metrics: dict[str, Any]
     predictions: pd.DataFrame
     features: pd.DataFrame
+    counted: pd.DataFrame
 
     def method(self) -> str:
         """Say in a sentence how the figures were made."""
         metrics = self.metrics
         how = (
             f"Nested {metrics['folds']}-fold cross-validation"
+            + (f", a fold for each {metrics['hold_out']}" if metrics["hold_out"] else "")
             if "folds" in metrics
             else f"External test of model {metrics['model'][:12]}"
         )
@@ -76,23 +80,51 @@ class Evaluation:
         lines += [f"  {FIGURES[name]:<13}{show(name, self.metrics[name])}" for name in FIGURES]
         calls = self.metrics["confusion"]
         lines.append(f"  {'Calls':<13}" + ", ".join(f"{k.upper()} {n:,}" for k, n in calls.items()))
-        for title, rows in self.metrics["comparisons"].items():
-            lines.append(f"{COMPARISONS[title]}:")
-            lines += [f"  {name:<17}AUC {show('auc', row['auc'])}" for name, row in rows.items()]
+        for title, rows in self.tables().items():
+            lines.append(f"{title}:")
+            lines += [f"  {name:<16} AUC {show('auc', row['auc'])}" for name, row in rows.items()]
+        for name, other in self.metrics["comparisons"].get("against", {}).items():
+            cases = sum(other["counts"]["total"].values())
+            lines.append(f"Against {name} ({other['kind']}), on {cases:,} cases:")
+            lines += [
+                f"  {FIGURES[each]:<13}{show(each, other[each])}; model minus {name} "
+                + show_difference(each, other["difference"][each])
+                for each in ("auc", "sensitivity", "specificity")
+                if other[each]["value"] is not None
+            ]
         return "\n".join(lines + self.metrics["notes"])
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        """Return the comparisons that are rows of the model's own figures, by heading."""
+        found = self.metrics["comparisons"]
+        tables = {title: found[key] for key, title in COMPARISONS.items() if key in found}
+        return tables | {f"By {name}": rows for name, rows in found.get("by", {}).items()}
 
     def __repr__(self) -> str:
         return self.summary()
 
 
-def show(name: str, estimate: Estimate) -> str:
+def show(name: str, estimate: Estimate, sign: str = "") -> str:
     """Format a figure with its interval."""
     value, low, high = estimate["value"], estimate["low"], estimate["high"]
     if value is None:
         return "undefined"
-    style = ".3f" if name in ("auc", "brier") else ".2%"
+    style = sign + (".3f" if name in ("auc", "brier") else ".2%")
     interval = "" if low is None else f" ({low:{style}} to {high:{style}})"
     return f"{value:{style}}{interval}"
+
+
+def show_difference(name: str, difference: Difference) -> str:
+    """Format a difference with its interval and its p-value."""
+    text, p_value = show(name, difference, "+"), difference["p_value"]
+    if p_value is None:
+        return text
+    return f"{text}, p < 0.001" if p_value < 0.001 else f"{text}, p = {p_value:.3f}"
+
+
+def can_be_judged(scores: pd.DataFrame, groups: Integers) -> bool:
+    """Whether each class has enough groups for its figures to mean something."""
+    return _fewest_groups(scores["label"], groups) >= FEW_GROUPS
 
 
 def judged(scores: pd.DataFrame) -> pd.DataFrame:
@@ -179,7 +211,7 @@ def assess(
             "used": [np.mean([name in each.features for each in models]) for name in names],
         }
     )
-    return Evaluation(metrics, scores, features)
+    return Evaluation(metrics, scores, features, scores)
 
 
 def _in_review(scores: pd.DataFrame) -> pd.Series:
@@ -188,7 +220,18 @@ def _in_review(scores: pd.DataFrame) -> pd.Series:
 
 def _notes(metrics: dict[str, Any], groups: Integers, labels: pd.Series) -> list[str]:
     notes = []
-    if seen := metrics.get("in_training"):
+    if (seen := metrics.get("in_training")) and "folds" in metrics:
+        notes.append(
+            f"The appearance network learnt from the diagnoses of {seen:,} of {len(labels):,} "
+            "cases, marked in_training. They and their patients were scored without that group of "
+            "features, so these figures owe nothing to what it remembers."
+        )
+    elif seen and metrics["left_out"]:
+        notes.append(
+            f"{seen:,} of {len(labels) + metrics['left_out']:,} cases were in the model's training "
+            f"data. These figures leave out them and their patients: {metrics['left_out']:,} cases."
+        )
+    elif seen:
         notes.append(
             f"Not a fair external test: {seen:,} of {len(labels):,} cases were in the model's "
             "training data, so these figures are too good."
@@ -205,6 +248,11 @@ def _notes(metrics: dict[str, Any], groups: Integers, labels: pd.Series) -> list
             notes.append(
                 text.format("{benign:,} benign and {malignant:,} malignant cases".format(**counts))
             )
+    notes += [
+        f"Left out of the comparison with {name}, which has no answer for them: {count:,}."
+        for name, other in metrics["comparisons"].get("against", {}).items()
+        if (count := other["unanswered"])
+    ]
     if metrics["unlabelled"]:
         notes.append(f"Cases left out for having no label: {metrics['unlabelled']:,}.")
     if metrics["grouped_by"] != "patient":
@@ -212,8 +260,7 @@ def _notes(metrics: dict[str, Any], groups: Integers, labels: pd.Series) -> list
             "Scans with no patient id are taken to be of different patients. If they are not, "
             "these figures are too good or too certain: add a patient column."
         )
-    fewest = min(len(np.unique(groups[labels == label])) for label in ("benign", "malignant"))
-    if fewest < _FEW_GROUPS:
+    if (fewest := _fewest_groups(labels, groups)) < FEW_GROUPS:
         notes.append(f"Groups in the smaller class: only {fewest}. Read the intervals with care.")
     if exact := [title for name, title in FIGURES.items() if _has_no_width(metrics[name])]:
         notes.append(
@@ -221,6 +268,10 @@ def _notes(metrics: dict[str, Any], groups: Integers, labels: pd.Series) -> list
             "certainty: with n groups and no mistake, the true rate of mistakes may be 3/n."
         )
     return notes
+
+
+def _fewest_groups(labels: pd.Series, groups: Integers) -> int:
+    return min(len(np.unique(groups[labels == label])) for label in ("benign", "malignant"))
 
 
 def _has_no_width(estimate: Estimate) -> bool:

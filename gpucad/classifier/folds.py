@@ -14,8 +14,7 @@ def link_groups(cases: pd.DataFrame) -> Integers:
     ties = [
         (cases[name].to_numpy(), (cases[name] != "").to_numpy()) for name in ("group", "digest")
     ]
-    if "fingerprint" in cases:
-        ties.append((copy_sets(cases["fingerprint"].where(labelled, "").tolist()), labelled))
+    ties.append((copy_sets(cases["fingerprint"].where(labelled, "").tolist()), labelled))
     heads, tails = [], []
     for keys, has_key in ties:
         known = np.flatnonzero(has_key & labelled)

@@ -21,6 +21,11 @@ class TrainingOptions:
         The most samples that the final SVM, and each SVM of the search, is fitted on.
     features
         Which of the recipe's features may be used. None means all.
+    select
+        Whether the search may use fewer features than those.
+    hold_out
+        A column that names each case's hospital. Every fold is then one of them, so that each
+        choice is judged at a hospital that it was not fitted on.
     """
 
     kernel: SvmKernel = "rbf"
@@ -29,6 +34,8 @@ class TrainingOptions:
     samples: int = 6000
     search_samples: int = 1000
     features: tuple[str, ...] | None = None
+    select: bool = True
+    hold_out: str | None = None
 
     def __post_init__(self) -> None:
         check_word("kernel", self.kernel, SvmKernel)

@@ -28,14 +28,14 @@ from gpucad.classifier.scaling import is_collinear
 from gpucad.classifier.selection import contrast, select
 from gpucad.classifier.solver import LOOSE, Parameters, balanced, fit_svm
 from gpucad.classifier.svm import Library, Svm, decider
-from gpucad.features.recipes import PORTABLE
+from gpucad.features.recipes import PORTABLE, RADIOLOGY
 from gpucad.words import SvmKernel
 
 # Each group's loss under each choice, the preferred choice first.
 Losses: TypeAlias = dict["Choice", Floats]
 
-# (cost, sharpness) for the portable features, smoothest first. They are meant for other hospitals'
-# data, where SVMs that follow their samples more closely do worse.
+# (cost, sharpness) for the portable features and for folds by hospital, smoothest first. They are
+# meant for other hospitals' data, where SVMs that follow their samples more closely do worse.
 _PORTABLE_GRIDS: dict[SvmKernel, list[tuple[float, float]]] = {
     "linear": [(0.003, 1), (0.03, 1), (0.3, 1)],
     "poly": [(0.3, 0.06), (3, 0.06), (1, 0.25)],
@@ -57,6 +57,7 @@ _JUDGED_SAMPLES = 50_000
 # By how many standard errors a point of a grid, or a selection, may trail the best and still be
 # preferred.
 _GRID_LEEWAY: dict[Selection, float] = {"portable": 0.5, "all": 2.0, "t-test": 2.0}
+_HOSPITAL_LEEWAY = dict.fromkeys(_GRID_LEEWAY, _GRID_LEEWAY["portable"])
 _SELECTION_LEEWAY: dict[Selection, float] = {"portable": 2.0, "all": 1.0, "t-test": 1.0}
 
 
@@ -130,16 +131,16 @@ def search(
     judged = cohort.whole(among, _JUDGED_SAMPLES)
     folds = inner_folds(cohort, among, judged, (options.seed, 0))
     budget = min(options.search_samples, options.samples)
-    splits = [split(cohort, among & ~fold, budget, options.features) for fold in folds]
+    splits = [split(cohort, among & cohort.apart_from(fold), budget, options) for fold in folds]
     counts, malignant = cohort.counts[judged], cohort.malignant[judged]
     pixels = cohort.pixels[cohort.rows(judged)]
     group = np.unique(cohort.groups[judged], return_inverse=True)[1]
 
-    everyone = split(cohort, among, budget, options.features)
-    grids = {
-        selection: _grid(everyone, selection, options.kernel) for selection in everyone.columns
-    }
-    if all(len(side.columns["t-test"]) == len(side.columns["all"]) for side in splits):
+    everyone = split(cohort, among, budget, options)
+    grids = {selection: _grid(everyone, selection, options) for selection in everyone.columns}
+    if options.select and all(
+        len(side.columns["t-test"]) == len(side.columns["all"]) for side in splits
+    ):
         del grids["all"]
     choices = [
         Choice(selection, parameters, focused)
@@ -157,27 +158,27 @@ def search(
             family[replace(choice, highest=highest)] = np.bincount(group, each).astype(np.float64)
         advance(1 / len(choices))
 
+    leeway = _GRID_LEEWAY if options.hold_out is None else _HOSPITAL_LEEWAY
     finalists = {
-        _preferred(family, _GRID_LEEWAY): min(family.values(), key=np.sum)
-        for family in families.values()
+        _preferred(family, leeway): min(family.values(), key=np.sum) for family in families.values()
     }
     focused = min(finalists, key=lambda choice: finalists[choice].sum()).focused
     alike = {choice: loss for choice, loss in finalists.items() if choice.focused == focused}
     return _preferred(alike, _SELECTION_LEEWAY)
 
 
-def split(cohort: Cohort, among: Mask, budget: int, features: Sequence[str] | None) -> Split:
-    """Draw samples from the given cases, and select among ``features`` (None for all)."""
-    allowed = np.flatnonzero(np.isin(cohort.names, features or cohort.names))
-    tested = contrast(
-        cohort.means[among][:, allowed], cohort.malignant[among], cohort.groups[among]
-    )
+def split(cohort: Cohort, among: Mask, budget: int, options: TrainingOptions) -> Split:
+    """Draw samples from the given cases, and select among the features that are allowed."""
+    names = options.features or cohort.names
+    allowed = np.flatnonzero(np.isin(cohort.names, names))
     columns: dict[Selection, Integers] = {}
-    portable = np.flatnonzero(np.isin(cohort.names, PORTABLE))
-    if len(portable) and np.isin(portable, allowed).all():
-        columns["portable"] = portable
+    if options.select and set(RADIOLOGY) <= set(names):
+        columns["portable"] = allowed[np.isin(cohort.names, PORTABLE)[allowed]]
     columns["all"] = allowed
-    columns["t-test"] = allowed[select(tested.p_values)]
+    if options.select:
+        means = cohort.means[among][:, allowed]
+        tested = contrast(means, cohort.malignant[among], cohort.groups[among])
+        columns["t-test"] = allowed[select(tested.p_values)]
 
     # Every slice of a benign case is benign: its outliers, and as many of its ordinary slices.
     outliers = cohort.draw(among, budget * 2 // 3, cohort.outliers)
@@ -186,7 +187,12 @@ def split(cohort: Cohort, among: Mask, budget: int, features: Sequence[str] | No
 
 
 def inner_folds(cohort: Cohort, among: Mask, judged: Mask, seed: Sequence[int]) -> list[Mask]:
-    """Split the given cases into folds, each of which holds some of the ``judged`` ones."""
+    """Split the given cases into folds, each of which holds some of the ``judged`` ones.
+
+    They are the hospitals, if the cases have enough of them.
+    """
+    if hospitals := cohort.hospital_folds(among):
+        return [fold for fold in hospitals if (fold & judged).any()]
     rng = np.random.default_rng(seed)
     fold = np.full(len(among), -1)
     fold[among] = deal_folds(
@@ -225,8 +231,9 @@ def _run(
         yield from threads.map(decide, jobs)
 
 
-def _grid(everyone: Split, selection: Selection, kernel: SvmKernel) -> list[Parameters]:
-    points = (_PORTABLE_GRIDS if selection == "portable" else _GRIDS)[kernel]
+def _grid(everyone: Split, selection: Selection, options: TrainingOptions) -> list[Parameters]:
+    kernel, travels = options.kernel, selection == "portable" or options.hold_out is not None
+    points = (_PORTABLE_GRIDS if travels else _GRIDS)[kernel]
     whiten = is_collinear(
         everyone.cohort.values[np.ix_(everyone.rows, everyone.columns[selection])]
     )

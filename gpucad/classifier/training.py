@@ -1,7 +1,6 @@
 """Fitting a model: search, calibrate out of fold, then fit once more on all the cases."""
 
 from collections.abc import Callable
-from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from gpucad.arrays import Floats, Mask
 from gpucad.classifier.batches import SPACING
 from gpucad.classifier.blocks import serial_blas
-from gpucad.classifier.calibration import even_threshold, fit_sigmoid, sensitive_threshold
+from gpucad.classifier.calibration import operating_point
 from gpucad.classifier.cohort import Chunks, Cohort, gather
 from gpucad.classifier.familiar import Familiar, distance_limit, fit_extent, spacing_limits
 from gpucad.classifier.folds import grouped_by
@@ -92,7 +91,7 @@ def fit_cases(
     with serial_blas():
         choice = search(cohort, among, options, library, lambda part: advance(_SEARCH_SHARE * part))
         limits = _calibrate(cohort, given, choice, options, library)
-        final = split(cohort, among, options.samples, options.features)
+        final = split(cohort, among, options.samples, options)
         svm = final.fit(choice, library, TIGHT)
         extent = fit_extent(cohort.values[final.rows], cohort.names)
         columns = final.columns[choice.selection]
@@ -147,7 +146,7 @@ def require_groups(cohort: Cohort, among: Mask, fewest: int, purpose: str) -> No
         if count < fewest:
             raise InputError(
                 f"{purpose} needs at least {fewest} separate patients or scans in each class, but "
-                f"the {label} cases come from {count} (identical images count as one)"
+                f"the {label} cases come from {count} (copies and identical images count as one)"
             )
 
 
@@ -172,7 +171,8 @@ def _calibrate(
     The folds are new, as those of the search flatter the choice that won on them.
     """
     is_small = cohort.samples[given & cohort.usable].sum() <= options.search_samples
-    deals = range(1, 1 + (_DEALS if is_small else 1))
+    is_random = not cohort.hospital_folds(given & cohort.usable)
+    deals = range(1, 1 + (_DEALS if is_small and is_random else 1))
     results = [_calibrate_once(cohort, given, choice, options, library, deal) for deal in deals]
     return _Limits(*np.mean(results, axis=0).tolist())
 
@@ -188,7 +188,9 @@ def _calibrate_once(
     among = given & cohort.usable
     judged = cohort.whole(among)
     folds = inner_folds(cohort, among, judged, (options.seed, deal))
-    splits = [split(cohort, among & ~fold, options.samples, options.features) for fold in folds]
+    splits = [
+        split(cohort, among & cohort.apart_from(fold), options.samples, options) for fold in folds
+    ]
     held_out = [fold & judged for fold in folds]
     (each,) = out_of_fold(splits, held_out, [choice], library)
     decisions = pool(
@@ -196,24 +198,14 @@ def _calibrate_once(
     )
     malignant = cohort.malignant[judged]
 
-    slope, intercept = fit_sigmoid(decisions, malignant)
-    positives, negatives = (among & cohort.malignant).sum(), (among & ~cohort.malignant).sum()
-    if options.sensitivity is None:
-        threshold = even_threshold(decisions, malignant, slope, intercept)
-    else:
-        # A malignant case with no lesion found is a miss too, which the rest must make up for.
-        missed = (given & cohort.malignant & (cohort.cases["status"] == "no-lesion")).sum()
-        wanted = options.sensitivity * (positives + missed) / positives
-        threshold = sensitive_threshold(decisions, malignant, wanted)
-
-    distances = [_distances(side, cases) for side, cases in zip(splits, held_out, strict=True)]
-    return _Limits(
-        slope,
-        intercept + log(positives / negatives),
-        threshold,
-        distance_limit(np.concatenate(distances)),
-        auc(decisions, malignant),
+    positives = (among & cohort.malignant).sum()
+    missed = (given & cohort.malignant & (cohort.cases["status"] == "no-lesion")).sum()
+    found = positives / (positives + missed)
+    point = operating_point(
+        decisions, malignant, positives / among.sum(), options.sensitivity, found
     )
+    distances = [_distances(side, cases) for side, cases in zip(splits, held_out, strict=True)]
+    return _Limits(*point, distance_limit(np.concatenate(distances)), auc(decisions, malignant))
 
 
 def _distances(training: Split, cases: Mask) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from gpucad.atomic import atomic_path
-from gpucad.classifier.findings import COMPARISONS, FIGURES, Evaluation, judged, show
+from gpucad.classifier.findings import FIGURES, Evaluation, judged, show, show_difference
 from gpucad.report.pages import write_page
 from gpucad.report.plots import calibration_bins, roc_points
 from gpucad.report.thumbnails import Thumbnails, why_no_pictures
@@ -24,7 +24,7 @@ def write_evaluation(
         text = json.dumps(evaluation.metrics, indent=2, allow_nan=False)
         draft.write_text(f"{text}\n", encoding="utf-8", newline="\n")
 
-    scores = evaluation.predictions
+    scores = evaluation.counted
     rows = judged(scores)
     probability, malignant = rows["probability"].to_numpy(), rows["malignant"].to_numpy(bool)
     wrong = rows[rows["called"] & (rows["positive"] != rows["malignant"])]
@@ -41,7 +41,8 @@ def write_evaluation(
         method=evaluation.method(),
         metrics=evaluation.metrics,
         figures=FIGURES,
-        comparisons=COMPARISONS,
+        tables=evaluation.tables(),
+        show_difference=show_difference,
         show=show,
         roc=roc_points(probability, malignant),
         bins=calibration_bins(probability, malignant),

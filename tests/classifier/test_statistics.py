@@ -142,7 +142,7 @@ def test_patients_and_identical_images_are_linked_in_chains():
     cases = pd.DataFrame(
         {"group": list("aabbcde"), "digest": ["1", "2", "2", "3", "3", "", ""], "label": "benign"}
     )
-    assert link_groups(cases).tolist() == [0, 0, 0, 0, 0, 1, 2]
+    assert link_groups(cases.assign(fingerprint="")).tolist() == [0, 0, 0, 0, 0, 1, 2]
 
 
 @given(seeds, st.integers(2, 6))
