@@ -28,9 +28,9 @@ def site(patients, images=1, seed=0, unfound=0):
 
 @pytest.mark.parametrize(("images", "unfound"), [(1, 0), (3, 0), (2, 4)])
 def test_a_sensitivity_set_on_half_the_patients_holds_on_the_other_half(images, unfound):
-    sites = [site(240, images, seed, unfound) for seed in range(4)]
+    sites = [site(240, images, seed, unfound) for seed in range(25)]
     assert (sites[0]["prediction"] == "malignant")[sites[0]["label"] == "malignant"].mean() < 0.5
-    rates = np.vstack([half_splits(scores, 0.95, 25) for scores in sites])
+    rates = np.vstack([half_splits(scores, 0.95, 4) for scores in sites])
     assert len(rates) > 80
     assert 0.94 < rates[:, 0].mean() < 0.97
     needed = 0.95 / (1 - unfound / (120 * images))
