@@ -90,7 +90,6 @@ async def _serve(scratch: str, answer: TextIO) -> None:
         # replacements, are forked from it ready to run. A CUDA context would not survive that.
         multiprocessing.forkserver.set_forkserver_preload(["gpucad.engine.preload"])
         multiprocessing.forkserver.ensure_running()
-        sys.modules["pandas"] = None  # type: ignore[assignment]  # or Dask imports it for nothing
     gc.disable()
     import dask
     import distributed  # noqa: F401

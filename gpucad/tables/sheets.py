@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from gpucad.errors import InputError
 from gpucad.tables.formulas import unguard_cell
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # For each column that has a meaning, the headings it may go by, best first.
 Headings: TypeAlias = Mapping[str, Sequence[str]]
@@ -24,7 +27,7 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 SHEET_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
 
-_MAX_TITLE_ROWS = 50
+MAX_TITLE_ROWS = 50
 _MISSING = {"na", "n/a", "#n/a", "nan", "null"}
 
 
@@ -42,9 +45,15 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table's filled rows. Columns that were asked for go by the name they were asked for."""
+    """A table's filled rows. Columns that were asked for go by the name they were asked for.
 
-    path: Path
+    Attributes
+    ----------
+    path
+        What messages call the table.
+    """
+
+    path: str
     columns: tuple[str, ...]
     rows: list[Row]
 
@@ -53,8 +62,8 @@ class Sheet:
         return InputError(f"{self.path}, row {row.number}: {text}")
 
 
-def read_sheet(path: Path, headings: Headings, required: str) -> Sheet:
-    """Read a CSV, TSV, workbook or Parquet table.
+def read_sheet(table: "Path | pd.DataFrame", headings: Headings, required: str) -> Sheet:
+    """Read a CSV, TSV, workbook or Parquet table, or a DataFrame.
 
     The header is the early row that holds the most known headings, whatever their case, spaces or
     underscores. That also settles which separator a text file uses, and which sheet of a workbook
@@ -65,11 +74,15 @@ def read_sheet(path: Path, headings: Headings, required: str) -> Sheet:
     required
         The column without which the table is of no use.
     """
+    if isinstance(table, Path):
+        path, readings = str(table), _readings(table)
+    else:
+        path, readings = "the DataFrame", [partial(_frame_grid, table)]
     best: tuple[int, int, _Reading] | None = None
-    for reading in _readings(path):
+    for reading in readings:
         # Split at the wrong separator, sound text can seem to have an unclosed quote.
         with suppress(csv.Error):
-            for number, cells in islice(_numbered(reading), _MAX_TITLE_ROWS):
+            for number, cells in islice(_numbered(reading), MAX_TITLE_ROWS):
                 known = _known_columns(cells, headings)
                 if required in known and (best is None or len(known) > best[0]):
                     best = len(known), number, reading
@@ -83,15 +96,15 @@ def read_sheet(path: Path, headings: Headings, required: str) -> Sheet:
 
 
 def _numbered(reading: _Reading) -> Iterator[tuple[int, list[str]]]:
-    return enumerate(([_text(cell) for cell in row] for row in reading()), start=1)
+    return enumerate(([cell_text(cell) for cell in row] for row in reading()), start=1)
 
 
 def _sheet(
-    path: Path, header: list[str], body: Iterable[tuple[int, list[str]]], headings: Headings
+    path: str, header: list[str], body: Iterable[tuple[int, list[str]]], headings: Headings
 ) -> Sheet:
     names = list(header)
     for name, position in _known_columns(header, headings).items():
-        if sum(_fold(cell) == _fold(header[position]) for cell in header) > 1:
+        if sum(fold_heading(cell) == fold_heading(header[position]) for cell in header) > 1:
             raise InputError(f"{path} has several columns headed {header[position]!r}")
         names[position] = name
     seen: Counter[str] = Counter()
@@ -114,19 +127,21 @@ def _sheet(
 
 
 def _known_columns(header: list[str], headings: Headings) -> dict[str, int]:
-    positions = {_fold(cell): position for position, cell in enumerate(header)}
+    positions = {fold_heading(cell): position for position, cell in enumerate(header)}
     return {
         name: positions[found[0]]
         for name, spellings in headings.items()
-        if (found := [key for key in map(_fold, spellings) if key in positions])
+        if (found := [key for key in map(fold_heading, spellings) if key in positions])
     }
 
 
-def _fold(heading: str) -> str:
+def fold_heading(heading: str) -> str:
+    """Drop what differs between spellings of a heading: case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", heading).casefold()
 
 
-def _text(cell: object) -> str:
+def cell_text(cell: object) -> str:
+    """Return a cell as a spreadsheet shows it."""
     if isinstance(cell, str):
         return cell.strip()
     if cell is None or cell != cell:
@@ -140,7 +155,7 @@ def _readings(path: Path) -> list[_Reading]:
     if suffix == ".parquet":
         return [partial(iter, _parquet_grid(path))]
     if suffix in WORKBOOK_SUFFIXES:
-        return [partial(iter, grid) for grid in _workbook_grids(path)]
+        return [partial(iter, grid) for grid in workbook_grids(path)]
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -154,6 +169,14 @@ def _text_grid(text: str, separator: str) -> Iterator[list[str]]:
         yield [unguard_cell(cell) if cell[:1] == "'" else cell for cell in row]
     if row:  # The blank line added above was swallowed.
         raise csv.Error("the file ends inside a quoted cell")
+
+
+def _frame_grid(frame: "pd.DataFrame") -> Iterator[Sequence[object]]:
+    """An index that has a name is a column like the others."""
+    if not set(frame.index.names) & {None, *frame.columns}:
+        frame = frame.reset_index()
+    yield list(frame.columns)
+    yield from frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
 
 
 def _parquet_grid(path: Path) -> list[Sequence[object]]:
@@ -171,7 +194,8 @@ def _parquet_grid(path: Path) -> list[Sequence[object]]:
     ]
 
 
-def _workbook_grids(path: Path) -> list[Sequence[Sequence[object]]]:
+def workbook_grids(path: Path) -> list[Sequence[Sequence[object]]]:
+    """Return the cells of each sheet of a workbook."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:

@@ -81,3 +81,23 @@ def test_a_word_among_numbers_is_named(tmp_path):
     (tmp_path / "t.csv").write_text("id,value\na,1\nb,high\n")
     with pytest.raises(InputError, match="high"):
         list(read_table(tmp_path / "t.csv", {"id": "str", "value": "float64"}))
+
+
+MEASURED = frame([("007", None, None, "a, b"), ("p/1", 3, 0.125, ""), ("p/2", 40, -1.5e-7, "=1")])
+
+
+@pytest.mark.parametrize("title", ["", "Features, second run\n\n", "sep=;\n"])
+@pytest.mark.parametrize(("sep", "decimal"), [(";", ","), ("\t", ","), (",", ","), (";", ".")])
+def test_a_table_saved_again_in_another_country(tmp_path, title, sep, decimal):
+    path = tmp_path / "t.csv"
+    path.write_text("\ufeff" + title + MEASURED.to_csv(sep=sep, decimal=decimal, index=False))
+    pd.testing.assert_frame_equal(pd.concat(read_table(path, DTYPES)), MEASURED)
+
+
+def test_a_table_saved_again_as_a_workbook(tmp_path):
+    saved = MEASURED.replace("=1", "'=1").rename(columns={"=note": "'=note"})
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"Read me": ["first"]}).to_excel(book, sheet_name="cover", index=False)
+        saved.to_excel(book, sheet_name="features", index=False, startrow=2)
+    assert column_names(tmp_path / "t.xlsx") == list(DTYPES)
+    pd.testing.assert_frame_equal(pd.concat(read_table(tmp_path / "t.xlsx", DTYPES)), MEASURED)
