@@ -9,6 +9,7 @@ from cpu_fallback.convolution import convolve
 from cpu_fallback.despeckling import diffuse, sticks
 from cpu_fallback.field import field
 from cpu_fallback.labelling import label
+from cpu_fallback.lesion_patches import lesion_patches
 from cpu_fallback.level_set import evolve
 from cpu_fallback.maps import laws_maps, lbp_codes
 from cpu_fallback.memory import (
@@ -22,6 +23,8 @@ from cpu_fallback.memory import (
 )
 from cpu_fallback.network import run_network
 from cpu_fallback.resampling import paint, resample
+from cpu_fallback.shape import shape_sums
 from cpu_fallback.texture import texture_sums
+from cpu_fallback.zones import zone_sums
 
 NAME: Final = "cpu"

@@ -79,6 +79,31 @@ class Backend(Protocol):
     def autocovariance_sums(self, pixels: Array, region: Array, planes: Integers) -> Array:
         """Return int64 (planes, dx, dy, 3): the pairs (a, b) in the region, Σ(a + b) and Σab."""
 
+    def shape_sums(self, masks: Array, regions: np.ndarray) -> Array:
+        """Return float64 (regions, 19), as ``ShapeSums`` lists them, for a table of ``REGION``."""
+
+    def lesion_patches(
+        self, pixels: Array, masks: Array, tissue: Array, windows: np.ndarray
+    ) -> tuple[Array, Array, Array, Array]:
+        """Return fine, coarse, inside and seen, as in ``Patches``, for a table of ``WINDOW``."""
+
+    def zone_sums(
+        self,
+        fine: Array,
+        coarse: Array,
+        inside: Array,
+        seen: Array,
+        patches: np.ndarray,
+        zones: Integers,
+    ) -> Array:
+        """Return float64 (patches, zones + 1, 5) for a table of ``PATCH`` and up to 16 zones.
+
+        A zone is given as its range of distances, its place, and the zone that stands in for it.
+        Its sums are of cells, grey, fine and coarse edge strength, and strength along the ellipse.
+        The last row has zone 0's spread, zone 1's Σspots² and Σspots³, and the aligned strength of
+        zones 1 and 2.
+        """
+
     def lbp_codes(self, padded: Array, ring: Integers, reach: int) -> Array:
         """Return the uint8 codes of a stack's pixels that lie ``reach`` or more from its edges."""
 

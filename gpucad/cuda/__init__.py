@@ -6,6 +6,7 @@ import cupy as xp
 
 from gpucad.cuda.autocovariance import autocovariance_sums
 from gpucad.cuda.field import field
+from gpucad.cuda.lesion_patches import lesion_patches
 from gpucad.cuda.memory import (
     BATCH_VOXELS,
     free_memory,
@@ -17,6 +18,8 @@ from gpucad.cuda.memory import (
 )
 from gpucad.cuda.network import run_network
 from gpucad.cuda.segmentation import convolve, diffuse, evolve, label, paint, resample, sticks
+from gpucad.cuda.shape import shape_sums
 from gpucad.cuda.texture import laws_maps, lbp_codes, texture_sums
+from gpucad.cuda.zones import zone_sums
 
 NAME: Final = "cuda"

@@ -6,11 +6,13 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from awkward_sections import awkward_section
 from emulator.kernels import KERNEL
 from network_reference import Graph
 
 import gpucad
 from gpucad.backend import gpu_count, select_backend
+from gpucad.features.radiology import radiology_features
 from gpucad.phantoms import phantom, speckle
 
 
@@ -28,6 +30,7 @@ def exercise_network():
 
 def exercise():
     exercise_network()
+    radiology_features([awkward_section(seed) for seed in range(4)], select_backend("cuda"))
     for shape in [(2, 17, 19), (1, 67, 127)]:
         stack = speckle(shape)
         gpucad.extract_features(stack, backend="cuda")

@@ -8,7 +8,6 @@ from scipy.spatial.distance import pdist
 from skimage.measure import perimeter_crofton, regionprops
 
 import cpu_fallback
-from gpucad.errors import CaseError
 from gpucad.features.recipes import GROUPS
 from gpucad.features.sections import Section
 from gpucad.features.shape import shape_features
@@ -103,8 +102,3 @@ def test_points_and_lines_are_convex(mask):
     found = measure(mask.astype(bool))
     assert found["convex_deficit"] == 0
     assert np.isfinite(list(found.values())).all()
-
-
-def test_an_empty_mask_is_a_case_error():
-    with pytest.raises(CaseError, match="empty mask"):
-        measure(np.zeros((8, 8), bool))

@@ -6,8 +6,10 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from scipy import ndimage
 
-from gpucad.features.lesion import lesion_features
+import cpu_fallback
+from gpucad.features.radiology import radiology_features
 from gpucad.features.recipes import RADIOLOGY, feature_names
+from gpucad.features.sections import Section
 
 Y, X = np.mgrid[-130:170, -170:170]
 RADIUS = np.hypot(Y / 40, X / 60)  # 1 on the outline
@@ -25,6 +27,11 @@ def scene(mask=OVAL, blur=1.5, added=0.0):
     """A dark lesion in speckle."""
     echo = 110 - 65 * ndimage.gaussian_filter(mask.astype(float), blur) + 7 * grain(0, 2) + added
     return np.rint(echo).clip(1, 255).astype(np.uint8)
+
+
+def lesion_features(pixels, mask, spacing=(np.nan, np.nan), tissue=None):
+    section = Section(pixels[None], mask[None], (0, 0, 0), np.arange(1), spacing, tissue)
+    return radiology_features([section], cpu_fallback)[0]
 
 
 def measure(pixels, mask=OVAL, **options):
