@@ -9,7 +9,7 @@ from math import ceil, floor
 import numpy as np
 from numpy.typing import NDArray
 
-from cpu_fallback.compiler import Buffer, kernel, row_loop
+from cpu_fallback.compiler import Buffer, inlined, kernel, row_loop
 
 # A stroke is bright, thin and flat, and rises and falls within one pixel. The beam blurs echoes.
 BRIGHT, STEP, FLAT, WIDEST = 128, 56, 16, 4
@@ -153,31 +153,42 @@ def _resample(
 ) -> None:
     """Filter down the columns and then along the rows, into the middle of padded planes."""
     cols, taps = cut.shape[2], across.shape[1]
-    sums = np.empty((3, cols), np.uint32)
-    # The echo and its cover share a word, so that one multiplication serves both.
-    pairs, shares = np.zeros(cols + taps, np.uint64), np.zeros(cols + taps, np.uint64)
+    sums, line = np.empty((3, cols), np.uint32), np.zeros(cols + taps, np.uint64)
     for y in range(len(tops)):
-        for plane in range(3):
+        may_be_inside = CLEARANCE <= y < len(tops) - CLEARANCE
+        for plane in range(3 if may_be_inside else 2):
             total = sums[plane]
             for x in range(cols):
                 total[x] = 0
             for tap in range(down.shape[1]):
                 weight = down[y, tap]
                 if weight:
-                    line = cut[plane, tops[y] + _u64(tap)]
+                    pixels = cut[plane, tops[y] + _u64(tap)]
                     for x in range(cols):
-                        total[x] += _u32(weight * line[x])
+                        total[x] += _u32(weight * pixels[x])
+
+        # The echo and its cover share a word, so that one multiplication serves both.
         for x in range(cols):
             echo = (sums[0, x] * _u64(GREY) + _u64(ONE // 2)) >> _u64(15)
-            pairs[x], shares[x] = echo | _u64(sums[1, x]) << _u64(32), sums[2, x]
-
+            line[x] = echo | _u64(sums[1, x]) << _u64(32)
         out = planes[:, y + BLUR_REACH, BLUR_REACH:]
         for x in range(len(lefts)):
-            pair, share = _u64(ONE // 2 << 32 | ONE // 2), _u64(ONE // 2)
-            for tap in range(taps):
-                pair += across[x, tap] * pairs[lefts[x] + _u64(tap)]
-                share += across[x, tap] * shares[lefts[x] + _u64(tap)]
-            out[0, x], out[1, x], out[2, x] = pair >> _u64(15), pair >> _u64(47), share >> _u64(15)
+            pair = _under_tent(line, lefts, across, x)
+            out[0, x], out[1, x] = pair >> _u64(15), pair >> _u64(47)
+        if may_be_inside:
+            for x in range(cols):
+                line[x] = sums[2, x]
+            for x in range(CLEARANCE, len(lefts) - CLEARANCE):
+                out[2, x] = _under_tent(line, lefts, across, x) >> _u64(15)
+
+
+@inlined
+def _under_tent(line: Buffer, starts: Buffer, weights: Buffer, cell: int) -> np.uint64:
+    """Weigh both halves of the words under a cell's tent, ready to be rounded."""
+    total = _u64(ONE // 2 << 32 | ONE // 2)
+    for tap in range(weights.shape[1]):
+        total += weights[cell, tap] * line[starts[cell] + _u64(tap)]
+    return total
 
 
 @kernel

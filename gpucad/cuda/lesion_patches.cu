@@ -130,22 +130,27 @@ extern "C" __global__ void resample_down(
     }
 }
 
+__device__ inline int from_border(int y, int x, int rows, int cols) {
+    return min(min(y, rows - 1 - y), min(x, cols - 1 - x));
+}
+
 extern "C" __global__ void resample_across(
     const Window* __restrict__ windows, const Planes* __restrict__ columns,
     Planes* __restrict__ planes, int* peaks
 ) {
     const Window window = windows[blockIdx.x];
-    const int cols = window.across.cells, cells = window.down.cells * cols;
+    const int rows = window.down.cells, cols = window.across.cells;
     int peak = 0;
-    for (int at = first_item(); at < cells; at += item_stride()) {
-        const Planes* line = columns + window.first_column + at / cols * window.cols;
+    for (int at = first_item(); at < rows * cols; at += item_stride()) {
+        const int y = at / cols, x = at % cols;
+        const Planes* line = columns + window.first_column + y * window.cols;
         Sums sums;
-        under_tent(window.across, at % cols, window.cols, [&](int x, u32 weight) {
-            const Planes pixel = line[x];
+        under_tent(window.across, x, window.cols, [&](int col, u32 weight) {
+            const Planes pixel = line[col];
             sums.add(weight, pixel.echo, pixel.cover, pixel.region);
         });
         planes[window.start + at] = sums.planes();
-        peak = max(peak, int(sums.planes().region));
+        if (from_border(y, x, rows, cols) >= CLEARANCE) peak = max(peak, int(sums.planes().region));
     }
     if (peak) atomicMax(peaks + blockIdx.x, peak);
 }
@@ -195,12 +200,12 @@ extern "C" __global__ void finish_patches(
     const int half = peaks[blockIdx.x] - peaks[blockIdx.x] / 2;
     for (int at = first_item(); at < rows * cols; at += item_stride()) {
         const int y = at / cols, x = at % cols;
-        const int from_border = min(min(y, rows - 1 - y), min(x, cols - 1 - x));
+        const int depth = from_border(y, x, rows, cols);
         const i64 cell = window.start + at;
         fine[cell] = grey_level(planes[cell]);
         coarse[cell] = grey_level(blur(blurred + cell, x, cols, 1));
-        inside[cell] = from_border >= CLEARANCE && planes[cell].region >= half;
-        bool covered = from_border > 0;
+        inside[cell] = depth >= CLEARANCE && planes[cell].region >= half;
+        bool covered = depth > 0;
         if (covered)
             for (int dy = -1; dy <= 1; ++dy)
                 for (int dx = -1; dx <= 1; ++dx)

@@ -40,6 +40,16 @@ def test_the_backends_agree(cpu, cuda, features, seeds):
     assert_same_bits(features(sections, cuda), features(sections, cpu))
 
 
+def test_specks_too_faint_to_resample_still_give_values(cpu, cuda):
+    pixels = np.random.default_rng(0).integers(1, 256, (1, 8192, 3000), np.uint8)
+    mask = np.zeros(pixels.shape, bool)
+    mask[0, 17, 0] = mask[0, -1, -1] = True
+    sections = [Section(pixels, mask, (0, 0, 0), np.arange(1), (32, 1))]
+    values = radiology_features(sections, cpu)
+    assert np.isfinite(values).all()
+    assert_same_bits(radiology_features(sections, cuda), values)
+
+
 @each_group
 @pytest.mark.parametrize("voxels", [1, 500_000])
 def test_a_slice_does_not_depend_on_its_batch(cpu, monkeypatch, features, voxels):
