@@ -1,11 +1,13 @@
 """From a file's stored values to a scan: grey levels, and the tissue among them."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from math import isnan
 
 import numpy as np
 
+from gpucad.archive.colour import holds_ycbcr
 from gpucad.archive.grey import EIGHT_BIT, GreyMapping, apply_mapping, choose_mapping, luma
 from gpucad.archive.overlays import Overlay, overlay_of_rgb, overlay_of_ycbcr
 from gpucad.archive.scans import UNKNOWN_SPACING, Scan
@@ -32,7 +34,11 @@ def decode(stored: Stored) -> Scan:
         pixels = np.require(apply_mapping(block, mapping), requirements=["C", "W"])
     else:
         pixels = np.empty(stored.shape, np.uint8)
+        is_ycbcr = None
         for index, frame in enumerate(chain(block, chain.from_iterable(blocks))):
+            if is_ycbcr is None and frame.shape[2:] >= (3,) and frame.dtype == np.uint8:
+                is_ycbcr = holds_ycbcr(frame, stored.is_ycbcr)
+                stored = stored if is_ycbcr is None else replace(stored, is_ycbcr=is_ycbcr)
             if overlay := _convert(frame, pixels[index], stored, mapping):
                 window, covered = overlay
                 if region is not None:

@@ -12,6 +12,12 @@ from gpucad.errors import CaseError
 # stays below it; a grid that was resampled or shifted by half a voxel does not.
 _TOLERANCE = 0.3
 
+_MISMATCH = "mask does not match its image"
+_DRAWN_ON_COPY = (
+    "it was drawn on a NIfTI copy of the DICOM file, which may be upside down; name that copy as "
+    "the image"
+)
+
 
 def place(labels: Array, mask: Stored, scan: Stored) -> Array:
     """Return ``labels``, which lie on the grid of ``mask``, on the grid of ``scan``.
@@ -20,7 +26,16 @@ def place(labels: Array, mask: Stored, scan: Stored) -> Array:
     Without, the shapes must be equal. Nothing is ever resampled.
     """
     frame = scan.affine
+    if mask.affine is None and labels.shape[1:] == scan.shape[1:]:
+        if mask.probe == "bottom" and scan.modality is not None:
+            # It was drawn on dcm2niix's copy of this DICOM file, whose rows run the other way.
+            labels = labels[:, ::-1].copy()
+        if mask.modality == "SEG" and len(labels) < scan.shape[0]:
+            # A Segmentation ends at the last frame that it marks.
+            labels = np.pad(labels, ((0, scan.shape[0] - len(labels)), (0, 0), (0, 0)))
     if labels.shape == scan.shape and (frame is None or mask.affine is None):
+        if scan.modality is not None and mask.affine is not None and _is_centred(mask):
+            raise CaseError(_MISMATCH, _DRAWN_ON_COPY)
         return labels
     if frame is None and mask.affine is not None and mask.affine[:3, 3].any():
         frame = _viewers_frame(scan, mask.affine)
@@ -31,7 +46,7 @@ def place(labels: Array, mask: Stored, scan: Stored) -> Array:
         detail = f"the mask is {_describe(mask)}; the image is {_describe(scan)}"
         if labels.shape == scan.shape and _is_default(mask.affine):
             detail = f"the mask has an identity affine, so save it with the image's; {detail}"
-        raise CaseError("mask does not match its image", detail)
+        raise CaseError(_MISMATCH, detail)
     return placed
 
 
@@ -43,6 +58,12 @@ def default_affine(spacing: tuple[float, ...]) -> Floats:
 def _is_default(affine: Floats | None) -> bool:
     """Whether it is what nibabel (RAS) or ITK (LPS) writes for a bare array."""
     return affine is not None and np.array_equal(np.abs(affine), np.eye(4))
+
+
+def _is_centred(mask: Stored) -> bool:
+    """Whether its affine is the one that nibabel makes up for a file with no position."""
+    centre = (np.array([*mask.shape[::-1], 3]) - 1) / 2
+    return mask.affine is not None and np.allclose((mask.affine @ centre)[:3], 0)
 
 
 def _viewers_frame(scan: Stored, mask_affine: Floats) -> Floats:

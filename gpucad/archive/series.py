@@ -43,13 +43,14 @@ def group_dicom(paths: Iterable[Path], notes: list[str] | None = None) -> list[t
     Parameters
     ----------
     notes
-        Receives a line for each run of slices that were meant to be a volume, but do not stack.
+        Receives a line for each series that is broken.
 
     Returns
     -------
     list of tuple
-        One for each scan: the slices of a volume in order, or a single file. Slices stack only if
-        they share a series, a size and an orientation, at distinct and evenly spaced positions.
+        One for each scan: the slices of a volume in order, or a single file. Slices belong together
+        if they share a series, a size and an orientation, and lie at several depths. With a slice
+        missing or repeated they are still one scan, which `open_series` refuses.
     """
     scans: list[tuple[Path, ...]] = []
     series: dict[Hashable, list[_Slice]] = defaultdict(list)
@@ -64,12 +65,13 @@ def group_dicom(paths: Iterable[Path], notes: list[str] | None = None) -> list[t
             if stack := stack_order(positions, slices[0].axes):
                 scans.append(tuple(slices[index].path for index in stack.order))
                 continue
-            scans.extend((s.path,) for s in slices)
-            if notes is not None and len(np.unique(positions, axis=0)) > 2:
-                notes.append(
-                    f"The {len(slices):,} DICOM slices in the series of {slices[0].path} are not "
-                    "evenly spaced, as when one is missing or repeated, so each is a separate image"
-                )
+            depths = positions @ np.cross(*slices[0].axes)
+            if len(np.unique(depths.round(3))) < 3:
+                scans.extend((s.path,) for s in slices)
+                continue
+            scans.append(tuple(slices[index].path for index in np.argsort(depths, kind="stable")))
+            if notes is not None:
+                notes.append(f"The DICOM series of {slices[0].path} is not evenly spaced")
     return sorted(scans, key=min)
 
 
@@ -89,7 +91,7 @@ def only_series(folder: Path) -> tuple[Path, ...]:
         raise CaseError(
             _NO_SERIES,
             f"the folder holds {len(scans)} DICOM scans; slices make one only if they share a "
-            "series and their positions are distinct and evenly spaced",
+            "series, a size and an orientation, and lie at different depths",
         )
     return scans[0]
 
@@ -105,7 +107,8 @@ def open_series(paths: Sequence[Path]) -> Stored:
     if len(affines) == len(parts) and all(part.shape == (1, *first.shape[1:]) for part in parts):
         stack = stack_order(np.array(affines)[:, :3, 3], affines[0][:3, :2].T)
     if stack is None:
-        raise CaseError(_NO_SERIES, "its slices differ in size or are not evenly spaced")
+        detail = f"its {len(parts):,} slices are not evenly spaced, as when one is lost or doubled"
+        raise CaseError("broken DICOM series", detail)
 
     def blocks() -> Iterator[Array]:
         for index in stack.order:

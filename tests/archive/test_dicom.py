@@ -180,10 +180,8 @@ def test_enhanced_volume_keeps_tissue_frames_in_time_and_depth_order(reread):
 @pytest.mark.parametrize("indices", [[0] * 6, [0, 1, 2, 3, 4, 6], [0, 1, 2, 2, 3, 4]])
 def test_uneven_or_repeated_positions_do_not_stack(tmp_path, reread, indices):
     folder = write_series(VOLUME, tmp_path / "s", indices)
-    assert sorted(group_dicom(folder.iterdir())) == [(path,) for path in sorted(folder.iterdir())]
-    notes = find_cases(folder).notes
-    assert ["6 DICOM slices" in note for note in notes] == [True] * any(indices)
-    with pytest.raises(CaseError, match="holds 6 DICOM scans"):
+    assert len(find_cases(folder).cases) == (1 if any(indices) else 6)
+    with pytest.raises(CaseError, match="broken DICOM series" if any(indices) else "6 DICOM scans"):
         read(folder)
     scan = reread(enhanced(VOLUME, indices))
     assert scan.is_cine

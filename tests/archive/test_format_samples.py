@@ -28,7 +28,8 @@ def test_sample_has_its_shape_spacing_and_mean(shared, row):
     scan = read(path)
     assert path.is_dir() or sniff(path)
     assert scan.pixels.dtype == np.uint8
-    assert scan.pixels.shape == (int(row["frames"]), int(row["rows"]), int(row["cols"]))
+    sides = ("cols", "rows") if "EXIF orientation 6" in row["note"] else ("rows", "cols")
+    assert scan.pixels.shape == tuple(int(row[name]) for name in ("frames", *sides))
     spacing = [float(row[f"spacing_{axis}_mm"] or "nan") for axis in "zyx"]
     assert scan.has_placeholder_spacing == ({s for s in spacing if s > 0} == {1})
     expected = np.nan if scan.has_placeholder_spacing else spacing

@@ -7,6 +7,7 @@ imported only once a file needs it.
 import re
 import stat
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from gpucad.errors import CaseError
 
 GZIP_MAGIC = b"\x1f\x8b"
 _HEAD_BYTES = 1024
+_SMALLEST_IMAGE = 16
 
 
 class Format(NamedTuple):
@@ -41,6 +43,8 @@ FORMATS: tuple[Format, ...] = (
     Format("metaimage", rb"(\w+ *=[^\n]*\n)*?(NDims *=|ObjectType *= *Image\b)", True),
     Format("tiff", rb"II[*+]\0|MM\0[*+]"),
     Format("npy", rb"\x93NUMPY"),
+    Format("video", rb"RIFF.{4}AVI |.{4}(ftyp(?!avi[fs]|hei|m[is]f1|M4[AB])|moov|mdat|wide\0)"),
+    Format("video", rb"\x1a\x45\xdf\xa3|\x30\x26\xb2\x75\x8e\x66|\0\0\x01[\xb3\xba]"),
     Format("kretz", rb"KRETZFILE"),
 )
 _SIGNATURES = [(re.compile(known.magic, re.DOTALL), known) for known in FORMATS]
@@ -48,7 +52,7 @@ _SIGNATURE_BYTES = 132
 
 _STRAYS = (
     (r"\.(z?raw|img)(\.gz|\.bz2)?\Z", "bare pixel data, which is read through its header file"),
-    (r"\.(avi|mp4|mov|wmv|mpe?g|mkv|gif)\Z", "a video: export it as DICOM or multi-page TIFF"),
+    (r"\.gif\Z", "a GIF: export it as PNG, or a clip as MP4 or multi-page TIFF"),
     (r"\.(zip|tar|tgz|7z|rar|npz)(\.gz)?\Z", "an archive of files: unpack it"),
     (r"\.(mvl|3dus)\Z", "a vendor's private volume: export it as NRRD or NIfTI"),
 )
@@ -88,7 +92,24 @@ def open_file(path: Path) -> Stored:
     found = recognise(path)
     if found is None:
         raise CaseError("not an image", "its content is in no supported format")
-    return import_module(f"{__name__}.{found.name}").open_file(path)
+    return _as_image(import_module(f"{__name__}.{found.name}").open_file(path))
+
+
+def _as_image(stored: Stored) -> Stored:
+    """Make one slice of a volume that is one row or column thick, as a saved (1, rows, cols) is."""
+    slices, rows, cols = stored.shape
+    if stored.is_cine or min(rows, cols) > 1 or min(slices, rows * cols) < _SMALLEST_IMAGE:
+        return stored
+    order = (2, 1, 0) if cols == 1 else (1, 0, 2)
+    z, y, x = (stored.spacing[axis] for axis in order)
+    columns = [*(2 - axis for axis in order[::-1]), 3]
+    return replace(
+        stored,
+        shape=(1, rows, slices) if cols == 1 else (1, slices, cols),
+        blocks=lambda: iter([stored.values().swapaxes(0, order[0])]),
+        spacing=(z, y, x),
+        affine=None if stored.affine is None else stored.affine[:, columns],
+    )
 
 
 def recognise(path: Path) -> Format | None:

@@ -1,4 +1,4 @@
-"""JPEG files, read as stored: an EXIF orientation is not applied."""
+"""JPEG files."""
 
 import io
 from pathlib import Path

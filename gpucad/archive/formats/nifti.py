@@ -1,8 +1,9 @@
 """NIfTI-1 and NIfTI-2, plain or gzipped, as one file or a .hdr and .img pair."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from math import nan, prod
+from math import isfinite, nan, prod
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from gpucad.errors import CaseError
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _VECTOR_INTENTS = (1007, 2003, 2004)
+_DCM2NIIX_NOTE = re.compile(rb"(\A|;)Time=\d+\.\d{3}")
 
 
 def open_file(path: Path) -> Stored:
@@ -25,7 +27,7 @@ def open_file(path: Path) -> Stored:
     payload = _payload(path)
     header = _header(payload)
     if header["magic"].item().startswith(b"ni"):
-        payload = _payload(path.with_name(".img".join(path.name.rsplit(".hdr", 1))))
+        payload = _payload(_image_file(path))
         payload = replace(payload, skip=header.get_data_offset())
     else:
         payload = replace(payload, skip=header.get_data_offset() or header.single_vox_offset)
@@ -53,14 +55,18 @@ def open_file(path: Path) -> Stored:
     unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     x, y, z = (abs(float(step)) * unit for step in header["pixdim"][1:4])
     is_flat = rank == 2 or depth == 1 < volumes
+    affine = _affine(header, unit)
+    # dcm2niix stores the last row first. Of an image with no position, only its note shows that.
+    is_flipped = affine is None and _DCM2NIIX_NOTE.search(header["descrip"].item())
     return Stored(
         shape,
         blocks,
         spacing=spacing_of(nan if is_flat else z, y, x),
-        affine=_affine(header, unit),
+        affine=affine,
         is_cine=volumes > 1,
         volumes=volumes,
         data_files=() if payload.path == path else (payload.path,),
+        probe="bottom" if is_flipped else None,
     )
 
 
@@ -74,6 +80,14 @@ def nifti_bytes(values: Pixels, affine: Floats, volumes: int = 1) -> bytes:
     image.set_sform(_RAS_TO_LPS @ affine, "scanner")
     image.header.set_xyzt_units("mm")
     return igzip.compress(image.to_bytes(), mtime=0)
+
+
+def _image_file(header: Path) -> Path:
+    """Find the other half of a pair. Either half may be gzipped, or named in capitals."""
+    stem = re.sub(r"(?i)\.hdr(\.gz)?\Z", "", header.name)
+    ends = (".img", ".img.gz", ".IMG", ".IMG.GZ", ".IMG.gz")
+    files = [header.with_name(stem + end) for end in ends]
+    return next(filter(Path.is_file, files), files[0])
 
 
 def _payload(path: Path) -> Payload:
@@ -91,8 +105,10 @@ def _header(payload: Payload) -> Nifti1Header:
 
 
 def _scaled(values: Array, header: Nifti1Header) -> Array:
-    slope, intercept = header.get_slope_inter()
-    if slope is None or (slope, intercept) == (1, 0):
+    # The reference library reads a factor that is no number as 0, and a slope of 0 as no scaling.
+    factors = (float(header["scl_slope"]), float(header["scl_inter"]))
+    slope, intercept = (factor if isfinite(factor) else 0.0 for factor in factors)
+    if not slope or (slope, intercept) == (1, 0):
         return values
     with np.errstate(all="ignore"):
         scaled = np.multiply(values, slope, dtype=np.result_type(values, np.float32))
@@ -105,6 +121,12 @@ def _affine(header: Nifti1Header, unit: float) -> Floats | None:
         return None
     # The standard reads a qfac of 0 as 1, and nibabel refuses it.
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
+    header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
     with np.errstate(all="ignore"):
+        # Rounding can leave a half turn's quaternion a little longer than 1.
+        parts = ("quatern_b", "quatern_c", "quatern_d")
+        length = np.linalg.norm([float(header[part]) for part in parts])
+        for part in parts if length > 1 else ():
+            header[part] = header[part] / length
         affine = _RAS_TO_LPS @ header.get_best_affine() * unit
     return affine_of(affine[:3, :3].T, affine[:3, 3])

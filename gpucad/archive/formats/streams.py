@@ -88,7 +88,7 @@ def header_lines(path: Path) -> Iterator[tuple[str, int]]:
 
 def data_file(header: Path, name: str) -> Path:
     """Find the file that a detached header names."""
-    if name.upper().startswith("LIST") or re.search(r"%\d*d\S*(\s+-?\d+){2}", name):
+    if re.search(r"(?i:\ALIST(\s+\d+D?)?\Z)|%\d*d\S*(\s+-?\d+){2}", name):
         raise CaseError(UNSUPPORTED, "its data is split over many files; save it as one")
     path = header.parent / name.replace("\\", "/")
     if not path.is_file():

@@ -14,7 +14,7 @@ from isal import isal_zlib
 from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
-from gpucad.archive.formats.streams import OVERFULL, Payload, read_blocks
+from gpucad.archive.formats.streams import OVERFULL, Payload, read_array, read_blocks
 from gpucad.archive.grey import eight_bit_palette
 from gpucad.archive.scans import UNKNOWN_SPACING, Spacing
 from gpucad.archive.stored import DAMAGED, MM_PER_UNIT, UNSUPPORTED, Stored, check_shape, spacing_of
@@ -38,24 +38,58 @@ def open_file(path: Path) -> Stored:
     with TiffFile(path) as tiff:
         pages = _pages(tiff)
         first, imagej = pages[0], tiff.imagej_metadata or {}
-        shape = (max(len(pages), imagej.get("images", 1)), first.imagelength, first.imagewidth)
+        count = max(len(pages), imagej.get("images", 1))
+        check_shape((count, first.imagelength, first.imagewidth))
         # ImageJ gives a large stack one page, and lets the other slices follow its data.
-        is_run = shape[0] > len(pages)
+        is_run = count > len(pages)
         if is_run and (len(pages) > 1 or not first.is_contiguous):
             raise EOFError
         run = Payload(path, first.dataoffsets[0])
         dtype = first.dtype.newbyteorder(tiff.byteorder)
         is_palette = first.photometric == PHOTOMETRIC.PALETTE
-        frames = imagej.get("frames", 1)
+        planes = _planes(tiff, count)
+        frames, depth, channels = planes.shape
+        order = planes.ravel().tolist()
+
+        def blocks() -> Iterator[Array]:
+            if not is_run:
+                values = _blocks(path, order)
+            elif order == list(range(count)):
+                values = read_blocks(run, (count, *first.shape), dtype)
+            else:
+                whole = read_array(run, (count, *first.shape), dtype)
+                values = (whole[None, plane] for plane in order)
+            if channels == 1:
+                return values
+            single = (plane for block in values for plane in block)
+            return (np.stack(rgb, -1)[None] for rgb in zip(*[single] * channels, strict=True))
+
         return Stored(
-            shape,
-            lambda: read_blocks(run, (shape[0], *first.shape), dtype) if is_run else _blocks(path),
-            spacing=_spacing(tiff, shape[0] > frames),
+            (frames * depth, first.imagelength, first.imagewidth),
+            blocks,
+            spacing=_spacing(tiff, depth > 1),
             is_cine=frames > 1,
-            volumes=frames if shape[0] > frames else 1,
-            palette=eight_bit_palette(first.colormap.T) if is_palette else None,
+            volumes=frames if depth > 1 else 1,
+            palette=eight_bit_palette(first.colormap.T) if is_palette and channels == 1 else None,
             is_lossy=first.compression == COMPRESSION.JPEG,
         )
+
+
+def _planes(tiff: TiffFile, count: int) -> Array:
+    """Number the planes to read, by time, depth and channel: three as colour, else the first."""
+    samples, imagej = tiff.pages.first.samplesperpixel, tiff.imagej_metadata or {}
+    axes, sizes = "TZC", [imagej.get(name, 1) for name in ("frames", "slices", "channels")]
+    ome = tiff.ome_metadata or ""
+    if found := re.search(r'DimensionOrder="XY([TZC]{3})"', ome):
+        stated = {axis: int(size) for axis, size in re.findall(r'\bSize([TZC])="(\d+)"', ome)}
+        stated["C"] = max(stated.get("C", 1) // samples, 1)
+        axes = found[1][::-1]
+        sizes = [stated.get(axis, 1) for axis in axes]
+    # Writers that are told no axes call a stack's slices channels.
+    if prod(sizes) != count or sizes[axes.index("C")] == count > 4:
+        return np.arange(count).reshape(1, count, 1)
+    planes = np.arange(count).reshape(sizes).transpose([axes.index(axis) for axis in "TZC"])
+    return planes if planes.shape[2] == 3 and samples == 1 else planes[..., :1]
 
 
 def _pages(tiff: TiffFile) -> list[Any]:
@@ -85,27 +119,36 @@ def _pages(tiff: TiffFile) -> list[Any]:
     return pages
 
 
-def _blocks(path: Path) -> Iterator[Array]:
+def _blocks(path: Path, order: list[int]) -> Iterator[Array]:
     with TiffFile(path) as tiff:
-        pages = _pages(tiff)
+        every = _pages(tiff)
+        pages = [every[number] for number in order]
         first = pages[0]
         for page in pages:
             _check_inflation(tiff, page)
-        # Pillow brings every common codec. tifffile needs imagecodecs for most, but knows every
-        # type of value.
+        # Pillow decodes the common types, and tifffile knows every other.
         is_grey = first.samplesperpixel == 1 and first.photometric == PHOTOMETRIC.MINISBLACK
         is_deep = is_grey and tiff.byteorder == "<" and first.dtype in (np.uint16, np.float32)
         is_plain = first.dtype in (np.bool_, np.uint8) and first.bitspersample in (1, 8)
         is_plain &= not any(kind != 2 for kind in first.extrasamples)
-        if first.compression != COMPRESSION.NONE and (is_plain or is_deep):
+        # Pillow would turn a page as its Orientation says, which ITK and ImageJ do not.
+        is_upright = all(page.tags.valueof(_ORIENTATION_TAG, 1) == 1 for page in pages)
+        if first.compression != COMPRESSION.NONE and is_upright and (is_plain or is_deep):
             frames = _by_pillow(path, [page.index for page in pages])
         else:
             frames = map(_by_tifffile, pages)
-        # tifffile marks the boolean arrays that it writes as white-is-zero, without inverting them.
+        # White-is-zero says nothing about the values where tifffile wrote a boolean array, or where
+        # ImageJ showed them through an inverting table, as it does its masks.
         is_mislabelled = first.dtype == np.bool_ and first.software.startswith("tifffile")
+        is_mislabelled |= tiff.is_imagej and first.dtype.kind == "u"
         is_mislabelled &= first.photometric == PHOTOMETRIC.MINISWHITE
         for frame in frames:
-            yield (frame == 0 if is_mislabelled else frame)[None]
+            yield (_inverted(frame) if is_mislabelled else frame)[None]
+
+
+def _inverted(frame: Array) -> Array:
+    # Pillow stores True as 255, which NumPy's logical not may leave true.
+    return frame == 0 if frame.dtype == np.bool_ else ~frame
 
 
 def _by_tifffile(page: Any) -> Array:
@@ -116,7 +159,7 @@ def _by_tifffile(page: Any) -> Array:
 
 
 def _check_inflation(tiff: TiffFile, page: Any) -> None:
-    """Without imagecodecs, tifffile inflates a strip to whatever size it has."""
+    """Refuse a strip that inflates to more than its page holds."""
     if inflater := _INFLATERS.get(page.compression):
         # Some writers pad a short image's one strip to their usual number of rows.
         limit = prod(page.chunks) * page.dtype.itemsize + (1 << 16)
@@ -129,8 +172,6 @@ def _by_pillow(path: Path, numbers: list[int]) -> Iterator[Array]:
     with TiffImageFile(path) as image:
         for number in numbers:
             image.seek(number)
-            # Pixels are read as stored in every format.
-            image.getexif().pop(_ORIENTATION_TAG, None)
             yield np.asarray(image.convert("RGB") if image.mode == "YCbCr" else image)
 
 

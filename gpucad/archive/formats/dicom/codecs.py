@@ -63,7 +63,7 @@ class FrameDecoder:
         if data.startswith((J2K_START, JP2_START)):
             return self._jpeg_2000(data)
         if not data.startswith(JPEG_START):
-            raise CaseError(UNSUPPORTED, "its frames are video, or in an unknown compression")
+            raise CaseError(UNSUPPORTED, "its frames are in an unknown compression")
         segments = _segments(data)
         kind = next(marker for marker in _FRAME_MARKERS if marker in segments)
         precision, rows, cols, channels = struct.unpack_from(">BHHB", segments[kind])

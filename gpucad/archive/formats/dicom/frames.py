@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydicom import uid
 
+from gpucad.archive.colour import is_better_layout
 from gpucad.archive.formats.dicom.codecs import J2K_START, JP2_START, JPEG_START, FrameDecoder
 from gpucad.archive.formats.dicom.header import Header
 from gpucad.archive.formats.streams import Payload, read_array
@@ -187,9 +188,10 @@ def _arrange(flat: Array, frames: Frames, is_halved: bool) -> Array:
     if is_halved:
         # Two pixels are stored as Y, Y, Cb, Cr.
         return flat.reshape(-1, 4)[:, [0, 2, 3, 1, 2, 3]].reshape(*shape, 3)
-    if frames.is_planar:
-        return np.moveaxis(flat.reshape(shape[0], 3, *shape[1:]), 1, -1)
-    return flat.reshape(*shape, 3)
+    planar = np.moveaxis(flat.reshape(shape[0], 3, *shape[1:]), 1, -1)
+    stated, other = (planar, flat.reshape(*shape, 3))[:: 1 if frames.is_planar else -1]
+    # Decompressors often leave Planar Configuration as it was.
+    return other if is_better_layout(other[len(flat) // 2], stated[len(flat) // 2]) else stated
 
 
 def _stored_bits(block: Array, frames: Frames) -> Array:

@@ -20,8 +20,9 @@ from gpucad.errors import CaseError
 
 
 def open_segmentation(dataset: Dataset, frames: Frames) -> Stored:
-    """Lay the frames out as one volume for each segment."""
+    """Lay the frames out as one volume for each segment, or one of a label map's numbers."""
     every = list(range(frames.shape[0]))
+    is_label_map = dataset.get("SegmentationType") == "LABELMAP"
     numbers = [
         functional(dataset, frame, "SegmentIdentificationSequence", "ReferencedSegmentNumber") or 1
         for frame in every
@@ -37,13 +38,14 @@ def open_segmentation(dataset: Dataset, frames: Frames) -> Stored:
     half = int(dataset.get("MaximumFractionalValue") or 0) // 2
 
     def blocks() -> Iterator[Array]:
-        inside = np.zeros(shape, np.uint8)
+        inside = np.zeros(shape, frames.dtype.type if is_label_map else np.uint8)
         decoded = (frame for block in read_frames(frames, every) for frame in block)
         for place, frame in zip(places, decoded, strict=True):
-            inside[place] = frame > half
+            inside[place] = frame if is_label_map else frame > half
         yield inside
 
-    return Stored(shape, blocks, spacing_of(nan, y, x), affine, volumes=len(segments))
+    spacing = spacing_of(nan, y, x)
+    return Stored(shape, blocks, spacing, affine, volumes=len(segments), modality="SEG")
 
 
 def _slices(dataset: Dataset, every: list[int], y: float, x: float) -> tuple[Array, Floats | None]:

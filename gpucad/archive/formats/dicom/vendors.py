@@ -24,6 +24,7 @@ def _advice(vendor: str, route: str) -> str:
 _SLICER = "as NRRD or NIfTI from 3D Slicer with the SlicerHeart extension"
 _PHILIPS = _advice("Philips", f"from QLAB as Cartesian DICOM, then {_SLICER}")
 _GENERIC = "as Enhanced US Volume, NRRD or NIfTI with the vendor's software"
+_S2000 = b"SIEMENS MED SMS USG S2000 3D VOLUME"
 
 # The patterns match bytes, so they hold at any depth of nesting and under implicit VR, where a
 # private sequence cannot be told from other bytes. \xe1\x7f is group 7FE1.
@@ -40,7 +41,7 @@ _PRIVATE_3D = (
     _Private3D(b"1.2.840.113543.6.6.1.3.10002", b"", _advice("Philips QLAB", _SLICER)),
     _Private3D(b"Philips3D", rb"\x01\x30\x01[\x10-\xff]", _advice("Philips QLAB", _SLICER)),
     _Private3D(b"SIEMENS MED SMS USG ANTARES 3D VOLUME", b"", _advice("Siemens", _GENERIC)),
-    _Private3D(b"SIEMENS MED SMS USG S2000 3D VOLUME", b"", _advice("Siemens", _GENERIC)),
+    _Private3D(_S2000, b"", _advice("Siemens", _GENERIC)),
 )
 
 
@@ -54,5 +55,21 @@ def refuse_private_volume(header: Header, pixels: range) -> None:
         for start, stop in ((0, pixels.start), (pixels.stop, len(data))):
             for creator, volume, advice in _PRIVATE_3D:
                 at = data.find(creator, start, stop)
-                if at >= 0 and re.compile(volume, re.DOTALL).search(data, at, stop):
+                if at < 0 or not re.compile(volume, re.DOTALL).search(data, at, stop):
+                    continue
+                if creator != _S2000 or not _holds_its_volume(header, len(data) - len(pixels)):
                     raise CaseError(PRIVATE_VOLUME, advice)
+
+
+def _holds_its_volume(header: Header, other_bytes: int) -> bool:
+    """Whether the frames are grey and many, and the rest of the file too small to be a volume.
+
+    The S2000's private creator alone does not show that the frames are only a screenshot.
+    """
+    dataset = header.dataset
+    frames = int(dataset.get("NumberOfFrames") or 1)
+    if header.pixels is None or frames < 2:
+        return False
+    is_stacked = float(dataset.get("SpacingBetweenSlices") or 0) > 0
+    is_grey = dataset.get("SamplesPerPixel") == 1
+    return is_stacked or (is_grey and 2 * other_bytes < frames * dataset.Rows * dataset.Columns)
