@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cpu_fallback.compiler import Buffer, kernel
+from cpu_fallback.compiler import Buffer, inlined, kernel, row_loop
 
 SUBPIXELS = 256
 
@@ -50,12 +50,12 @@ def _unpack(joined: Buffer, layout: NDArray[np.int64]) -> list[Buffer]:
     return [joined[at : at + d * h * w].reshape(d, h, w) for at, d, h, w in layout.tolist()]
 
 
-@kernel
+@inlined
 def _covered(span: NDArray[np.int32]) -> range:
     return range(span[0] // SUBPIXELS, (span[1] - 1) // SUBPIXELS + 1)
 
 
-@kernel
+@inlined
 def _overlap(span: NDArray[np.int32], pixel: int) -> int:
     return min(span[1], (pixel + 1) * SUBPIXELS) - max(span[0], pixel * SUBPIXELS)
 
@@ -63,24 +63,51 @@ def _overlap(span: NDArray[np.int32], pixel: int) -> int:
 @kernel
 def _resample(crop: NDArray[np.uint8], spans: NDArray[np.int32], grid: NDArray[np.uint8]) -> None:
     slices, rows, cols = grid.shape
-    line = np.empty(crop.shape[2], np.int64)
+    places, weights = _taps(spans[slices + rows :])
+    widths = weights.sum(axis=0)
+    # float64 holds these whole numbers exactly, and unlike int64 it divides in vectors.
+    line, totals = np.empty(crop.shape[2]), np.empty(cols)
     for k in range(slices):
         for j in range(rows):
             deep, tall = spans[k], spans[slices + j]
             line[:] = 0
             for z in _covered(deep):
                 for y in _covered(tall):
-                    weight = np.int32(_overlap(deep, z) * _overlap(tall, y))
-                    for x in range(len(line)):
-                        line[x] += weight * crop[z, y, x]
-            area = (deep[1] - deep[0]) * (tall[1] - tall[0])
-            for i in range(cols):
-                wide = spans[slices + rows + i]
-                total = 0
-                for x in _covered(wide):
-                    total += _overlap(wide, x) * line[x]
-                volume = area * (wide[1] - wide[0])
-                grid[k, j, i] = (total + volume // 2) // volume
+                    _add_row(crop[z, y], _overlap(deep, z) * _overlap(tall, y), line)
+            totals[:] = 0
+            for tap in range(len(places)):
+                _add_tap(line, places[tap], weights[tap], totals)
+            _divide(totals, widths, (deep[1] - deep[0]) * (tall[1] - tall[0]), grid[k, j])
+
+
+@kernel
+def _taps(spans: NDArray[np.int32]) -> tuple[Buffer, Buffer]:
+    """The pixels that each span covers and their weights, as (taps, spans). Spare taps weigh 0."""
+    taps = max([len(_covered(span)) for span in spans])
+    places, weights = np.zeros((taps, len(spans)), np.uint32), np.zeros((taps, len(spans)))
+    for i in range(len(spans)):
+        for tap, pixel in enumerate(_covered(spans[i])):
+            places[tap, i], weights[tap, i] = pixel, _overlap(spans[i], pixel)
+    return places, weights
+
+
+@row_loop
+def _add_row(row: Buffer, weight: int, line: Buffer) -> None:
+    for x in range(len(line)):
+        line[x] += np.float64(weight) * row[x]
+
+
+@row_loop
+def _add_tap(line: Buffer, places: Buffer, weights: Buffer, totals: Buffer) -> None:
+    for i in range(len(totals)):
+        totals[i] += weights[i] * line[places[i]]
+
+
+@row_loop
+def _divide(totals: Buffer, widths: Buffer, area: int, means: Buffer) -> None:
+    for i in range(len(means)):
+        volume = area * widths[i]
+        means[i] = np.int32((totals[i] + np.floor(volume / 2)) / volume)
 
 
 @kernel
