@@ -50,9 +50,12 @@ def slide_down(grey: Buffer, stride: int, row: int, totals: Buffer) -> None:
     left, middle = _filter_down(grey, corner, stride), _filter_down(grey, corner + 1, stride)
     for col in range(stride - 2):
         right = _filter_down(grey, corner + col + 2, stride)
-        l3l3, l3e3, l3s3 = _filter(left[0], middle[0], right[0])
+        l3l3, l3e3, l3s3 = apply_vectors(left[0], middle[0], right[0])
         reciprocal = rounded_quotient(spread(RATIO_ONE), choose(l3l3, l3l3, spread(1)))
-        edges, spots = _filter(left[1], middle[1], right[1]), _filter(left[2], middle[2], right[2])
+        edges, spots = (
+            apply_vectors(left[1], middle[1], right[1]),
+            apply_vectors(left[2], middle[2], right[2]),
+        )
         responses = (l3e3, l3s3, *edges, *spots)
         for mask in range(MASKS):
             at = mask * LINE + col
@@ -107,10 +110,10 @@ def _column(older: Buffer, newer: Buffer, col: int) -> Lanes:
 
 @row_loop
 def _filter_down(grey: Buffer, at: int, stride: int) -> tuple[Lanes, Lanes, Lanes]:
-    return _filter(load(grey, at), load(grey, at + stride), load(grey, at + 2 * stride))
+    return apply_vectors(load(grey, at), load(grey, at + stride), load(grey, at + 2 * stride))
 
 
 @row_loop
-def _filter(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def apply_vectors(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Apply l3, e3 and s3."""
     return (b + b) + (a + c), c - a, (b + b) - (a + c)

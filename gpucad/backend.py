@@ -104,6 +104,19 @@ class Backend(Protocol):
         zones 1 and 2.
         """
 
+    def laws_volume_sums(self, grids: Array, counted: Array) -> Array:
+        """Return int64 (grids, 26, 2): each 3×3×3 mask's ΣTEM², as ``high × 2³² + low``.
+
+        The sums have 40 fractional bits. No counted voxel lies within 4 of its grid's edge.
+        """
+
+    def solid_sums(self, regions: Array) -> tuple[Array, Array]:
+        """Describe a stack of boolean grids, whose outermost voxels are background.
+
+        Returns int64 (grids, 256), which counts the non-empty 2×2×2 cubes by kind, bit 4x + 2z + y
+        being a corner; and int32 (grids, slices, rows, 5): a row's count, Σx, Σx² and two ends.
+        """
+
     def lbp_codes(self, padded: Array, ring: Integers, reach: int) -> Array:
         """Return the uint8 codes of a stack's pixels that lie ``reach`` or more from its edges."""
 

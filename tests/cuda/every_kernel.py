@@ -13,6 +13,8 @@ from network_reference import Graph
 import gpucad
 from gpucad.backend import gpu_count, select_backend
 from gpucad.features.radiology import radiology_features
+from gpucad.features.volume.measure import measure_solids
+from gpucad.features.volume.voxels import Solid
 from gpucad.phantoms import phantom, speckle
 
 
@@ -30,6 +32,8 @@ def exercise_network():
 
 def exercise():
     exercise_network()
+    solid = Solid(speckle((7, 15, 14)), np.ones((4, 7, 6), bool), (1, 4, 3), (0.5, 0.2, 0.3))
+    measure_solids([solid], select_backend("cuda"))
     radiology_features([awkward_section(seed) for seed in range(4)], select_backend("cuda"))
     for shape in [(2, 17, 19), (1, 67, 127)]:
         stack = speckle(shape)

@@ -1,0 +1,1 @@
+"""Recipe `volume`: a row a lesion, measured on cubic voxels."""
