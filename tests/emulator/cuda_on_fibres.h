@@ -53,7 +53,6 @@ constexpr int POISON = 0xa5;
 struct Copy { void* to; const void* from; int group; };
 
 struct Fibre {
-    ucontext_t context;
     State state;
     uint64_t offered, published;  // what it brings to a barrier, and what others read after it
     std::vector<Copy> copies;     // asynchronous ones that have not landed
@@ -61,14 +60,38 @@ struct Fibre {
 };
 
 static std::vector<Fibre> fibres;
-static std::vector<char> stacks;
-static ucontext_t scheduler;
 static std::function<void()> body;
 static int current, block_total;
 
+// Where each fibre was left. swapcontext would make a system call at every switch, which takes far
+// longer than the kernels do.
+typedef void* Place[5];
+static Place scheduler, places[1024];
+static std::vector<std::vector<char>> stacks;  // of the fibres that have started
+
+#define SWITCHES_STACKS __attribute__((noinline, no_sanitize_address)) static
+SWITCHES_STACKS void jump(Place to) { __builtin_longjmp(to, 1); }
+SWITCHES_STACKS void go(Place from, Place to, const ucontext_t* start = nullptr) {
+    if (__builtin_setjmp(from)) return;
+    if (start) setcontext(start);
+    jump(to);
+}
+
 inline void wait(State barrier, uint64_t value) {
     fibres[current].state = barrier, fibres[current].offered = value;
-    swapcontext(&fibres[current].context, &scheduler);
+    go(places[current], scheduler);
+}
+
+// A fibre lasts, and is the same thread of every block.
+inline void start_fibres() {
+    while (stacks.size() < fibres.size()) {
+        current = stacks.size();
+        ucontext_t context;
+        getcontext(&context);
+        context.uc_stack = {stacks.emplace_back(STACK_BYTES).data(), 0, STACK_BYTES};
+        makecontext(&context, [] { for (;;) wait(DONE, 0), body(); }, 0);
+        go(scheduler, places[current], &context);
+    }
 }
 
 // Release the threads of a range that wait at a barrier, if no other thread of it is still to come.
@@ -93,11 +116,6 @@ inline bool run_block(bool backwards) {
     if (__start_shared_memory)
         std::memset(__start_shared_memory, POISON, __stop_shared_memory - __start_shared_memory);
     for (int i = 0; i < threads; ++i) {
-        ucontext_t& context = fibres[i].context;
-        getcontext(&context);
-        context.uc_stack = {&stacks[i * STACK_BYTES], 0, STACK_BYTES};
-        context.uc_link = &scheduler;
-        makecontext(&context, [] { body(), fibres[current].state = DONE; }, 0);
         fibres[i].state = READY, fibres[i].groups = fibres[i].products = 0;
         fibres[i].copies.clear();
     }
@@ -110,7 +128,7 @@ inline bool run_block(bool backwards) {
                     if (fibres[current].state != READY) continue;
                     threadIdx = {current % blockDim.x, current / blockDim.x % blockDim.y,
                                  current / blockDim.x / blockDim.y};
-                    swapcontext(&scheduler, &fibres[current].context);
+                    go(scheduler, places[current]);
                 }
             } while (release(first, end, AT_WARP_BARRIER));
         }
@@ -129,13 +147,13 @@ template <typename... Parameters>
 bool launch(void (*kernel)(Parameters...), const dim3* sizes, bool backwards, void** arguments) {
     gridDim = sizes[0], blockDim = sizes[1];
     fibres.resize(blockDim.x * blockDim.y * blockDim.z);
-    if (stacks.size() < fibres.size() * STACK_BYTES) stacks.resize(fibres.size() * STACK_BYTES);
+    start_fibres();
     body = [=] { call(kernel, arguments, std::index_sequence_for<Parameters...>()); };
     unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
     for (unsigned i = 0; i < blocks; ++i) {
         unsigned block = backwards ? blocks - 1 - i : i;
         blockIdx = {block % gridDim.x, block / gridDim.x % gridDim.y, block / gridDim.x / gridDim.y};
-        if (!run_block(backwards)) return false;
+        if (!run_block(backwards)) return stacks.clear(), false;
     }
     return true;
 }
