@@ -30,6 +30,7 @@ def steps() -> dict[str, tuple[str, list[str]]]:
         "memcheck": ("compute-sanitizer", [*sanitizer, "memcheck", *EVERY_KERNEL]),
         "racecheck": ("compute-sanitizer", [*sanitizer, "racecheck", *EVERY_KERNEL]),
         "texture": ("cv2", [sys.executable, "benchmarks/texture.py"]),
+        "3D texture": ("cv2", [sys.executable, "benchmarks/volume_texture.py", "8", "25"]),
         "bench": ("gpucad.commands.bench", [*bench, "--backend", "cuda"]),
     }
 
