@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,7 +23,7 @@ _SAME_EVERYWHERE = Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolat
 
 def open_file(path: Path) -> Stored:
     """Read a video file's header, and count its frames."""
-    return open_video(partial(path.open, "rb"))
+    return open_video(lambda: path.open("rb"))
 
 
 def open_video(source: Callable[[], BinaryIO]) -> Stored:
