@@ -100,6 +100,7 @@ def _layer(node: Any, constants: dict[str, Array], makers: dict[str, Any]) -> La
     given = {item.name: helper.get_attribute_value(item) for item in node.attribute}
     for attribute, (needed, default) in _FIXED.get(node.op_type, {}).items():
         _require(given.get(attribute, default) == needed, node, f"{attribute} = {needed}")
+    _require(node.op_type == "QLinearConv" or "images" not in node.input, node, "a layer before it")
     match node.op_type:
         case "QLinearConv":
             return _convolution(node, given, constants)

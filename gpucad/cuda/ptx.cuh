@@ -20,14 +20,14 @@ __device__ __forceinline__ void cp_async_wait() {
 
 // In each of these products, a holds signed bytes and b unsigned ones.
 __device__ __forceinline__ void mma_m16n8k32(int (&c)[4], uint4 a, unsigned b0, unsigned b1) {
-    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32"
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32"
         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }
 
 __device__ __forceinline__ void mma_m8n8k16(int& c0, int& c1, unsigned a, unsigned b) {
-    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.u8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+    asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.u8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
         : "+r"(c0), "+r"(c1) : "r"(a), "r"(b));
 }
 
