@@ -16,15 +16,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from examples import Example, outlines
 from PIL import Image, ImageDraw, ImageFont
 from sklearn.metrics import roc_auc_score
 
 import gpucad
-from gpucad.archive.cases import Box, LoadedCase
-from gpucad.backend import select_backend
-from gpucad.errors import CaseError
+from gpucad.archive.cases import Box
 from gpucad.features.recipes import RADIOLOGY
-from gpucad.segmentation.outline import outline_cases
 from gpucad.segmentation.parameters import IMAGE
 
 SETS = ("busi", "bus-uclm")
@@ -64,10 +62,9 @@ def contour(case) -> np.ndarray:
     empty = np.zeros(scan.pixels.shape[1:], bool)
     if pd.isna(case.x0):
         return empty
-    prompted = LoadedCase(case.id, scan, box=Box(*(int(getattr(case, c)) for c in CORNERS)))
+    prompted = Example(case.id, scan, box=Box(*(int(getattr(case, c)) for c in CORNERS)))
     parameters = replace(IMAGE, network=case.network)
-    (found,) = outline_cases([prompted], "box", select_backend("cpu"), parameters)
-    return empty if isinstance(found, CaseError) else found.mask[0]
+    return outlines([prompted], parameters)[0][0]
 
 
 def show(title: str, evaluation: gpucad.Evaluation) -> gpucad.Evaluation:

@@ -20,9 +20,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from examples import Example, load_examples, outlines
 
-from gpucad.archive.cases import Box, Case, LoadedCase
-from gpucad.archive.load import load_case
+from gpucad.archive.cases import Box, Case
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Pixels
 from gpucad.backend import select_backend
@@ -30,7 +30,6 @@ from gpucad.errors import CaseError
 from gpucad.phantoms import phantom, speckle
 from gpucad.segmentation.detection.detect import MIN_CONFIDENCE, best_candidate, detect_lesions
 from gpucad.segmentation.detection.network import load_network
-from gpucad.segmentation.outline import outline_cases
 from gpucad.segmentation.overlap import dice
 from gpucad.segmentation.parameters import IMAGE, Parameters
 
@@ -40,16 +39,14 @@ from detector_examples import SETS, with_decoys
 CORNERS = list(Box._fields[:4])
 
 
-def outline_dice(case: LoadedCase, region: str, parameters: Parameters = IMAGE) -> float:
+def outline_dice(case: Example, region: str, parameters: Parameters = IMAGE) -> float:
     """Outline a case without showing its mask, and compare. A miss counts 0."""
-    (outline,) = outline_cases(
-        [replace(case, mask=None)], region, select_backend("auto"), parameters
-    )
-    return 0.0 if isinstance(outline, CaseError) else dice(outline.mask, case.mask)
+    (mask,) = outlines([case if region == "box" else replace(case, box=None)], parameters)
+    return dice(mask, case.mask)
 
 
-def load(image: Path, mask: Path | None) -> LoadedCase:
-    return load_case(Case(image.name, image, mask=mask))[0]
+def load(image: Path, mask: Path | None) -> Example:
+    return load_examples(Case(image.name, image, mask=mask))[0]
 
 
 def held_out_detections(
@@ -91,7 +88,7 @@ def report(title: str, table: pd.DataFrame) -> None:
     line(title, *scores, refused("malignant"), refused("benign"), refused(""))
 
 
-def report_auto(title: str, cases: Iterable[LoadedCase]) -> None:
+def report_auto(title: str, cases: Iterable[Example]) -> None:
     line(f"Dice, {title}", f"{np.mean([outline_dice(case, 'auto') for case in cases]):.3f}")
 
 
@@ -142,7 +139,7 @@ def score_other(manifest: Path) -> None:
 def score_phantoms(count: int) -> None:
     for label, kind in (("benign", "lobulated"), ("malignant", "spiculated")):
         made = (phantom(label, 100 + k) for k in range(count))
-        cases = (LoadedCase("", Scan(p.pixels, p.spacing), p.mask) for p in made)
+        cases = (Example("", Scan(p.pixels, p.spacing), p.mask) for p in made)
         report_auto(f"{kind} 3D phantoms", cases)
     plain = [Scan(speckle((24, 96, 96), seed)) for seed in range(count)]
     refused = sum(isinstance(r, CaseError) for r in detect_lesions(plain, select_backend("auto")))

@@ -14,15 +14,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from examples import Example, load_examples, outlines
 
-from gpucad.archive.cases import Box, Case, LoadedCase
-from gpucad.archive.load import load_case
+from gpucad.archive.cases import Box, Case
 from gpucad.archive.scans import Scan
-from gpucad.backend import select_backend
 from gpucad.bench.peers.segmentation import chan_vese, ellipse, simpleitk_contour
-from gpucad.errors import CaseError
 from gpucad.phantoms import phantom
-from gpucad.segmentation.outline import outline_cases
 from gpucad.segmentation.overlap import dice
 from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
 from gpucad.segmentation.prompts import box_around
@@ -41,15 +38,12 @@ ABLATIONS = {
 }
 
 
-def ours(cases: list[LoadedCase], parameters: Parameters) -> list[float]:
-    outlines = outline_cases(cases, "box", select_backend("auto"), parameters, parameters)
-    return [
-        0.0 if isinstance(outline, CaseError) else dice(outline.mask, case.mask)
-        for outline, case in zip(outlines, cases, strict=True)
-    ]
+def ours(cases: list[Example], parameters: Parameters) -> list[float]:
+    masks = outlines(cases, parameters, parameters)
+    return [dice(mask, case.mask) for mask, case in zip(masks, cases, strict=True)]
 
 
-def held_out(cases: list[LoadedCase], networks: list[Path], **changes: object) -> list[float]:
+def held_out(cases: list[Example], networks: list[Path], **changes: object) -> list[float]:
     """Score each case with the network, among these, that has not seen it."""
     scores = []
     for network in networks:
@@ -61,7 +55,7 @@ def held_out(cases: list[LoadedCase], networks: list[Path], **changes: object) -
     return scores
 
 
-def baseline(cases: list[LoadedCase], outline) -> list[float]:
+def baseline(cases: list[Example], outline) -> list[float]:
     scores = []
     for case in cases:
         box = 0, slice(case.box.y0, case.box.y1), slice(case.box.x0, case.box.x1)
@@ -71,24 +65,24 @@ def baseline(cases: list[LoadedCase], outline) -> list[float]:
     return scores
 
 
-def reboxed(cases: list[LoadedCase], looseness: float) -> list[LoadedCase]:
+def reboxed(cases: list[Example], looseness: float) -> list[Example]:
     return [replace(case, box=box_around(case.mask, looseness=looseness)) for case in cases]
 
 
-def read_set(manifest: Path) -> list[LoadedCase]:
+def read_set(manifest: Path) -> list[Example]:
     folder = manifest.parent.resolve()
     cases = (
         Case(r.id, folder / r.image, mask=folder / r.mask, box=Box(r.x0, r.y0, r.x1, r.y1))
         for r in pd.read_csv(manifest).itertuples()
     )
-    return [lesion for case in cases for lesion in load_case(case)]
+    return [lesion for case in cases for lesion in load_examples(case)]
 
 
 def heading(title: str, columns) -> None:
     print(f"\n{title:<44}" + "".join(f"{column:>12}" for column in columns))
 
 
-def row(name: str, groups: list[list[LoadedCase]], score, *arguments, **options) -> None:
+def row(name: str, groups: list[list[Example]], score, *arguments, **options) -> None:
     means = (np.mean(score(cases, *arguments, **options)) for cases in groups)
     print(f"{name:<44}" + "".join(f"{mean:12.3f}" for mean in means), flush=True)
 
@@ -116,7 +110,7 @@ def score_images(data: Path, networks: Path | None, peers: bool) -> None:
     row("fitted on the other set alone", sets, held_out, others)
 
 
-def faint(case: LoadedCase, seed: int) -> LoadedCase:
+def faint(case: Example, seed: int) -> Example:
     """Redraw a phantom's lesion at 60% of the tissue's echo, in uncompressed, white speckle."""
     echo = np.random.default_rng(seed).rayleigh(np.where(case.mask, 48, 80))
     return replace(case, scan=replace(case.scan, pixels=echo.clip(0, 255).astype(np.uint8)))
@@ -124,7 +118,7 @@ def faint(case: LoadedCase, seed: int) -> LoadedCase:
 
 def score_phantoms(count: int) -> None:
     made = [[phantom(label, 100 + k) for k in range(count)] for label in ("benign", "malignant")]
-    kinds = [[LoadedCase("", Scan(p.pixels, p.spacing), p.mask) for p in kind] for kind in made]
+    kinds = [[Example("", Scan(p.pixels, p.spacing), p.mask) for p in kind] for kind in made]
     kinds.append([faint(case, seed) for seed, case in enumerate(kinds[0])])
     heading("3D phantoms", ("lobulated", "spiculated", "faint"))
     for name, changes in ABLATIONS.items():

@@ -15,28 +15,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpucad.archive.cases import Box, LoadedCase
+from gpucad.archive.cases import Box
 from gpucad.archive.read import read
 from gpucad.archive.scans import Scan
 from gpucad.backend import gpu_count, select_backend
 from gpucad.bench.peers.segmentation import chan_vese, ellipse, simpleitk_contour
 from gpucad.bench.timing import best_seconds
 from gpucad.phantoms import phantom
-from gpucad.segmentation.outline import outline_cases
+from gpucad.segmentation.outline import Prompt, outline_lesions
 from gpucad.segmentation.prompts import box_around
 
 
-def listed_cases(manifest: Path, count: int) -> list[LoadedCase]:
+def listed_cases(manifest: Path, count: int) -> list[Prompt]:
     table = pd.read_csv(manifest).sample(frac=1, random_state=0).head(count)
     return [
-        LoadedCase("", read(manifest.parent / row.image), box=Box(row.x0, row.y0, row.x1, row.y1))
+        Prompt(read(manifest.parent / row.image), box=Box(row.x0, row.y0, row.x1, row.y1))
         for row in table.itertuples()
     ]
 
 
-def phantom_cases(shape: tuple[int, int, int], size: tuple[float, ...]) -> list[LoadedCase]:
+def phantom_cases(shape: tuple[int, int, int], size: tuple[float, ...]) -> list[Prompt]:
     made = [phantom(("benign", "malignant")[seed % 2], seed, shape, size=size) for seed in range(8)]
-    return [LoadedCase("", Scan(p.pixels, p.spacing), box=box_around(p.mask)) for p in made]
+    return [Prompt(Scan(p.pixels, p.spacing), box=box_around(p.mask)) for p in made]
 
 
 def report(name: str, seconds: float, ours: float | None = None) -> None:
@@ -44,12 +44,12 @@ def report(name: str, seconds: float, ours: float | None = None) -> None:
     print(f"{name:<44}{1e3 * seconds:9.3f} ms a lesion{ratio}")
 
 
-def time_ours(name: str, cases: list[LoadedCase], backend_name: str, batch: int) -> float:
+def time_ours(name: str, cases: list[Prompt], backend_name: str, batch: int) -> float:
     backend = select_backend(backend_name)
 
     def run() -> None:
         for start in range(0, len(cases), batch):
-            outline_cases(cases[start : start + batch], "box", backend)
+            outline_lesions(cases[start : start + batch], backend)
 
     run()
     seconds = best_seconds(run) / len(cases)

@@ -9,6 +9,7 @@ from .commands.evaluate import evaluate as evaluate
 from .commands.features import feature_table as feature_table
 from .commands.info import info as info
 from .commands.scan import scan as scan
+from .commands.score import find_lesions as find_lesions
 from .commands.score import score as score
 from .commands.segment import segment_archive as segment_archive
 from .commands.summary import Summary as Summary
@@ -17,9 +18,9 @@ from .errors import BackendError as BackendError
 from .errors import CaseError as CaseError
 from .errors import GpucadError as GpucadError
 from .errors import InputError as InputError
-from .features.extract import extract_features as extract_features
 from .features.maps import laws_energy as laws_energy
 from .features.maps import lbp as lbp
-from .features.transformer import FeatureExtractor as FeatureExtractor
-from .segmentation.segment import segment as segment
+from .in_memory import extract_features as extract_features
+from .in_memory import segment as segment
+from .transformer import FeatureExtractor as FeatureExtractor
 from .version import __version__ as __version__

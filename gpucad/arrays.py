@@ -12,3 +12,7 @@ Integers: TypeAlias = NDArray[np.int64]
 
 # A NumPy or a CuPy array. CuPy is optional and untyped, so the two have no common type.
 Array: TypeAlias = Any
+
+
+def is_on_device(array: Array) -> bool:
+    return hasattr(array, "__cuda_array_interface__")

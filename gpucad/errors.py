@@ -22,14 +22,17 @@ class CaseError(InputError):
         A few fixed words, such as ``"truncated file"``. Summaries group errors by them.
     detail
         What is particular to this case.
+    review
+        Whether the case's call is ``review``, where it would otherwise have none.
     """
 
     status = "error"
 
-    def __init__(self, cause: str, detail: str = "") -> None:
-        super().__init__(cause, detail)
+    def __init__(self, cause: str, detail: str = "", review: bool = False) -> None:
+        super().__init__(cause, detail, review)
         self.cause = cause
         self.detail = detail
+        self.review = review
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.detail}" if self.detail else self.cause
@@ -39,3 +42,17 @@ class NoLesionError(CaseError):
     """The search without a prompt found nothing like a lesion."""
 
     status = "no-lesion"
+
+
+class NoContourError(CaseError):
+    """A box that is valid, but holds nothing to outline."""
+
+
+def as_case_error(error: Exception) -> CaseError:
+    """Turn whatever one case raised into the error of its row."""
+    if isinstance(error, CaseError):
+        # Its traceback would keep the case's pixels alive.
+        return error.with_traceback(None)
+    if isinstance(error, MemoryError):
+        return CaseError("out of memory", str(error))
+    return CaseError("unexpected error", f"{type(error).__name__}: {error}")

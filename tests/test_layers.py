@@ -13,6 +13,8 @@ LAYERS = [
     "report",
     "classifier",
     "engine",
+    "outputs",
+    "pipeline",
     "features",
     "segmentation",
     "archive",
@@ -22,7 +24,8 @@ LAYERS = [
 
 
 def imported(folder):
-    sources = "".join(path.read_text(encoding="utf-8") for path in folder.rglob("*.py"))
+    paths = folder.rglob("*.py") if folder.is_dir() else [folder.with_suffix(".py")]
+    sources = "".join(path.read_text(encoding="utf-8") for path in paths)
     return set(re.findall(r"^\s*(?:from|import) gpucad\.(\w+)", sources, re.MULTILINE))
 
 

@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isnan
+from math import inf, isnan
 from os import PathLike
 
 import numpy as np
 
-from gpucad.archive.cases import Box, LoadedCase
+from gpucad.archive.cases import NO_SPACING, GivenSpacing, LoadedCase
 from gpucad.archive.decoding import decode
 from gpucad.archive.scans import MAX_SIDE, Scan
 from gpucad.archive.stored import Stored
-from gpucad.arrays import Array
+from gpucad.arrays import Array, is_on_device
 from gpucad.errors import CaseError, InputError
-
-
-def is_on_device(array: Array) -> bool:
-    return hasattr(array, "__cuda_array_interface__")
+from gpucad.lesions import Box, Lesion
 
 
 def as_scan(pixels: Scan | Array) -> Scan:
@@ -56,8 +53,21 @@ def as_case(
     scan = as_scan(pixels)
     if on_host:
         scan = replace(scan, pixels=_on_host(scan.pixels))
-    inside = None if mask is None else _as_mask(mask, scan.pixels.shape, on_host)
-    return LoadedCase("", scan, inside, None if box is None else _as_box(box))
+    masks = () if mask is None else (Lesion.around(_as_mask(mask, scan.pixels.shape, on_host)),)
+    return LoadedCase(scan, masks, None if box is None else _as_box(box))
+
+
+def as_spacing(spacing: Sequence[float] | None) -> GivenSpacing:
+    """Check a caller's ``(z, y, x)`` or ``(y, x)`` in mm. NaN or None leaves a step as it is."""
+    if spacing is None:
+        return NO_SPACING
+    try:
+        steps = [None if isnan(step) else step for step in np.ravel(spacing).astype(float).tolist()]
+    except (TypeError, ValueError):
+        steps = []
+    if len(steps) not in (2, 3) or not all(step is None or 0 < step < inf for step in steps):
+        raise InputError(f"spacing must be three positive sizes in mm, (z, y, x), not {spacing}")
+    return steps[0] if len(steps) == 3 else None, steps[-2], steps[-1]
 
 
 def _on_host(array: Array) -> Array:

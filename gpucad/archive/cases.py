@@ -1,25 +1,17 @@
 """A case: as it is listed before any pixel is read, and once it is loaded."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from gpucad.archive.scans import Scan
-from gpucad.arrays import Array
-from gpucad.words import Label, Region
+from gpucad.lesions import Box, Lesion, scan_id
+from gpucad.words import Label, Probe, Region
 
-
-class Box(NamedTuple):
-    """Half-open pixel ranges. Without ``z0`` and ``z1`` it spans every slice."""
-
-    x0: int
-    y0: int
-    x1: int
-    y1: int
-    z0: int | None = None
-    z1: int | None = None
+# (z, y, x) in mm. None leaves a step as the header has it.
+GivenSpacing = tuple[float | None, float | None, float | None]
+NO_SPACING: GivenSpacing = (None, None, None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +30,8 @@ class Case:
         The manifest's other columns, which pass through to the outputs.
     lesion_labels
         The labels that single lesions of a label map have instead of ``label``, as ``{"#2": …}``.
+    spacing, probe
+        What the user says of the scan's geometry, in place of its header.
     """
 
     id: str
@@ -50,19 +44,31 @@ class Case:
     region: Region | None = None
     extra: Mapping[str, str] = field(default_factory=dict)
     lesion_labels: Mapping[str, Label | None] = field(default_factory=dict)
+    spacing: GivenSpacing = NO_SPACING
+    probe: Probe | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class LoadedCase:
-    """A scan with one lesion's prompts. A label map loads as one of these for each label.
+    """A scan as it is stored, with what the user says about it. Cases may share one scan.
 
-    The mask is boolean and shaped like the scan's pixels.
+    Attributes
+    ----------
+    masks
+        The lesions of its mask file: several if that is a label map.
+    is_outlined
+        Whether those are contours that gpucad computed before, to be measured as they are.
+    facts
+        What each of its results says about the scan.
     """
 
-    id: str
     scan: Scan
-    mask: Array | None = None
+    masks: tuple[Lesion, ...] = ()
     box: Box | None = None
+    spacing: GivenSpacing = NO_SPACING
+    probe: Probe | None = None
+    is_outlined: bool = False
+    facts: Mapping[str, Any] = field(default_factory=dict)
 
 
 def whole_scans(cases: Sequence[Case]) -> list[Case]:
@@ -73,7 +79,7 @@ def whole_scans(cases: Sequence[Case]) -> list[Case]:
     """
     named: dict[str, list[Case]] = {}
     for case in cases:
-        named.setdefault(re.sub(r"#\d+$", "", case.id), []).append(case)
+        named.setdefault(scan_id(case.id), []).append(case)
     joined: dict[str, Case] = {}
     for name, lesions in named.items():
         if len(lesions) > 1 and not lesions[0].region:

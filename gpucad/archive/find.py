@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpucad.archive.cases import Case
 from gpucad.archive.formats import recognise, skip_reason, sniff
@@ -21,6 +22,9 @@ from gpucad.archive.walk import walk
 from gpucad.errors import InputError
 from gpucad.tables.sheets import SHEET_SUFFIXES
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 @dataclass(frozen=True)
 class Found:
@@ -31,7 +35,7 @@ class Found:
     notes: list[str] = field(default_factory=list)
 
 
-def find_cases(source: Path, reserved: Collection[str] = ()) -> Found:
+def find_cases(source: "Path | pd.DataFrame", reserved: Collection[str] = ()) -> Found:
     """List the cases, in an order and with ids that depend only on the files' names.
 
     Parameters
@@ -44,11 +48,11 @@ def find_cases(source: Path, reserved: Collection[str] = ()) -> Found:
     InputError
         If there is no case, or the manifest has a fault.
     """
-    if not source.exists():
+    if isinstance(source, Path) and not source.exists():
         raise InputError(f"{source} does not exist")
-    if source.is_dir():
+    if isinstance(source, Path) and source.is_dir():
         found = _in_folder(source.resolve())
-    elif source.suffix.lower() in SHEET_SUFFIXES:
+    elif not isinstance(source, Path) or source.suffix.lower() in SHEET_SUFFIXES:
         from gpucad.archive.manifest import read_manifest
 
         found = Found(read_manifest(source, reserved))
@@ -57,8 +61,13 @@ def find_cases(source: Path, reserved: Collection[str] = ()) -> Found:
     if not found.cases:
         reasons = Counter(found.skipped.values()).most_common(3)
         why = "; ".join(f"{count:,} skipped: {reason}" for reason, count in reasons)
-        raise InputError(f"no case found in {source}" + (f" ({why})" if why else ""))
+        raise InputError(f"no case found in {source_name(source)}" + (f" ({why})" if why else ""))
     return found
+
+
+def source_name(source: "Path | pd.DataFrame") -> str:
+    """Return what messages call an input."""
+    return str(source) if isinstance(source, Path) else "the DataFrame"
 
 
 def _in_folder(root: Path) -> Found:

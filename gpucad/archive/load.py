@@ -1,52 +1,50 @@
 """From a listed case to its pixels and prompts."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
 import numpy as np
 
-from gpucad.archive.axes import axis_order, turn, turn_box, turn_scan
 from gpucad.archive.cases import Case, LoadedCase
 from gpucad.archive.decoding import decode
 from gpucad.archive.formats import recognise
 from gpucad.archive.masks import MAX_LABELS, NOT_A_MASK, drawing_of
 from gpucad.archive.placement import place
 from gpucad.archive.read import open_scan
+from gpucad.archive.scans import Scan
 from gpucad.archive.series import only_series
-from gpucad.archive.stored import MAX_VOXELS, Stored, reading
-from gpucad.arrays import Mask
+from gpucad.archive.stored import Stored, reading
+from gpucad.arrays import Array
 from gpucad.errors import CaseError
+from gpucad.lesions import Box, Lesion
 
 
-def load_case(case: Case, axis: int = 0, with_mask: bool = True) -> list[LoadedCase]:
-    """Read a case's scan and mask, sliced along ``axis``.
+def load_scan(case: Case) -> tuple[Stored, Scan]:
+    """Read a case's headers and decode its pixels."""
+    with reading(case.image):
+        stored = open_scan(case.image, case.series)
+        return stored, decode(stored)
 
-    Returns
-    -------
-    list of LoadedCase
-        One for each label of a label map, with the id ``{id}#{label}``; they share one scan.
-        Any other case gives one, with its own id. A blank mask file gives an empty mask.
+
+def load_case(case: Case, decoded: tuple[Stored, Scan] | None = None) -> LoadedCase:
+    """Read a case's scan, unless it is given as ``decoded``, and its mask.
+
+    A blank mask file gives one lesion with an empty mask.
 
     Raises
     ------
     CaseError
         If a file cannot be read, or the mask does not fit the scan.
     """
-    with reading(case.image):
-        stored = open_scan(case.image, case.series)
-        scan = decode(stored)
-        order = axis_order(scan, axis)
-        scan = turn_scan(scan, axis)
-    box = None if case.box is None else turn_box(case.box, stored.shape[0], order)
-    if case.mask is None or not with_mask:
-        return [LoadedCase(case.id, scan, box=box)]
-    with reading(case.mask):
-        lesions = _lesions(open_scan(case.mask), stored)
-        return [
-            LoadedCase(f"{case.id}#{name}" if name else case.id, scan, turn(mask, order), box)
-            for name, mask in lesions.items()
-        ]
+    stored, scan = decoded or load_scan(case)
+    masks: tuple[Lesion, ...] = ()
+    if case.mask is not None:
+        with reading(case.mask):
+            masks = _lesions(open_scan(case.mask), stored)
+    return LoadedCase(scan, masks, case.box, case.spacing, case.probe)
 
 
 def case_files(case: Case) -> list[Path]:
@@ -72,27 +70,41 @@ def _files_of(path: Path) -> list[Path]:
     return [path]
 
 
-def _lesions(mask: Stored, scan: Stored) -> dict[str, Mask]:
-    """Each lesion by its label's name. A lone lesion needs none."""
+def _lesions(mask: Stored, scan: Stored) -> tuple[Lesion, ...]:
+    """Each lesion, named by its label. A lone lesion needs no name."""
     drawing = drawing_of(mask)
     # A 4D mask of a 3D scan holds layers, which is how overlapping segments are stored.
     is_layered = not scan.is_cine or mask.shape[0] != scan.shape[0]
     layers = np.split(drawing.labels, mask.volumes if is_layered else 1)
-    found = [
-        (number, value)
-        for number, layer in enumerate(layers)
-        for value in drawing.names
-        if len(layers) == 1 or value in layer
-    ]
-    if len(found) > max(min(MAX_LABELS, MAX_VOXELS // prod(scan.shape)), 1):
-        raise CaseError(NOT_A_MASK, f"it holds {len(found)} labels, too many for this scan's size")
-    placed = [place(layer, mask, scan) for layer in layers]
-    if len(found) < 2:
-        return {"": placed[found[0][0] if found else 0] != 0}
-    lesions = {}
-    for number, value in found:
-        name = drawing.names[value]
-        if len(layers) > 1:
-            name = f"{number + 1}.{name}" if len(drawing.names) > 1 else str(number + 1)
-        lesions[name] = placed[number] == value
-    return lesions
+    lesions: list[Lesion] = []
+    for number, layer in enumerate(layers, start=1):
+        for value, lesion in _labelled(place(layer, mask, scan), list(drawing.names)):
+            name = drawing.names[value]
+            if len(layers) > 1:
+                name = f"{number}.{name}" if len(drawing.names) > 1 else str(number)
+            lesions.append(replace(lesion, name=name))
+            if len(lesions) > MAX_LABELS:
+                raise CaseError(NOT_A_MASK, f"it holds over {MAX_LABELS} labels")
+    if len(lesions) > 1:
+        return tuple(lesions)
+    return (replace(lesions[0], name="") if lesions else Lesion.around(np.zeros((1, 1, 1), bool)),)
+
+
+def _labelled(labels: Array, values: list[int]) -> Iterator[tuple[int, Lesion]]:
+    """Yield each of the values that occurs, with its lesion. Many take one pass over the labels."""
+    if len(values) < 3:
+        lesions = ((value, Lesion.around(labels == value)) for value in values)
+        yield from ((value, lesion) for value, lesion in lesions if not lesion.is_empty)
+        return
+    from scipy.ndimage import find_objects
+
+    # A label may be a colour or any large number, and find_objects wants them from 1.
+    ranks = labels
+    if values[-1] > MAX_LABELS:
+        ranks = np.stack(
+            [np.searchsorted([0, *values], plane).astype(np.uint8) for plane in labels]
+        )
+    for rank, window in enumerate(find_objects(ranks), start=1):
+        if window:
+            value = rank if ranks is labels else values[rank - 1]
+            yield value, Lesion(Box.of(window), labels[window] == value)

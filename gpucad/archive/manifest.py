@@ -5,17 +5,22 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
-from gpucad.archive.cases import Box, Case
+from gpucad.archive.cases import NO_SPACING, Box, Case, GivenSpacing
 from gpucad.archive.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, patients, row_label
 from gpucad.archive.locate import Locator
 from gpucad.archive.names import printable, without_suffix
 from gpucad.tables.sheets import Headings, Row, Sheet, read_sheet
-from gpucad.words import COMPUTED, Region
+from gpucad.words import COMPUTED, Probe, Region
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+SPACING = ("spacing_z", "spacing_y", "spacing_x")
 HEADINGS: Headings = {
     "id": ("id",),
     "image": IMAGE_HEADINGS,
@@ -25,14 +30,15 @@ HEADINGS: Headings = {
     **{name: (name,) for name in Box._fields},
     "region": ("region",),
     "whole_series": ("whole series",),
+    **{name: (name,) for name in (*SPACING, "probe")},
 }
 
 # 1,234 and 1.234 are each a thousand times the other in some country.
 _COORDINATE = re.compile(r"(?![1-9][.,]\d{3}$)-?\d{1,9}([.,]\d+)?([eE][+-]?\d\d?)?")
 
 
-def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
-    """Return a manifest's cases in its order.
+def read_manifest(path: "Path | pd.DataFrame", reserved: Collection[str] = ()) -> list[Case]:
+    """Return a manifest's cases in its order. A DataFrame's paths start at the working folder.
 
     Parameters
     ----------
@@ -41,17 +47,17 @@ def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
         ``manifest_<name>``.
     """
     sheet = read_sheet(path, HEADINGS, required="image")
-    # A column of anatomical regions is the user's own, and says nothing about masks.
-    regions = {row.cells.get("region", "").casefold() for row in sheet.rows} - {""}
-    has_regions = not regions or not regions.isdisjoint(get_args(Region))
+    # A column of anatomical regions, or of probes' models, is the user's own.
+    is_ours = {"region": _uses(sheet, "region", Region), "probe": _uses(sheet, "probe", Probe)}
+    has_spacing = not set(SPACING).isdisjoint(sheet.columns)
     has_boxes = not set(Box._fields).isdisjoint(sheet.columns)
     extras = {
         name: _free_name(name, reserved, sheet.columns)
         for name in sheet.columns
-        if name not in HEADINGS or (name == "region" and not has_regions)
+        if name not in HEADINGS or not is_ours.get(name, True)
     }
     patient_of = patients(sheet)
-    locator = Locator(path.absolute().parent)
+    locator = Locator(path.absolute().parent if isinstance(path, Path) else Path.cwd())
 
     cases = []
     for row, case_id in zip(sheet.rows, _ids(sheet), strict=True):
@@ -66,7 +72,9 @@ def read_manifest(path: Path, reserved: Collection[str] = ()) -> list[Case]:
                 box=_box(sheet, row) if has_boxes else None,
                 label=row_label(sheet, row),
                 patient=patient_of.get(row.number),
-                region=_region(sheet, row) if has_regions else None,
+                region=_region(sheet, row) if is_ours["region"] else None,
+                spacing=_spacing(sheet, row) if has_spacing else NO_SPACING,
+                probe=_probe(sheet, row) if is_ours["probe"] else None,
                 extra={written: row.cells[name] for name, written in extras.items()},
             )
         )
@@ -87,10 +95,20 @@ def manifest_columns(cases: Sequence[Case], folder: Path) -> dict[str, list[str]
     optional: dict[str, list[str]] = {
         **{name: [_cell(box.get(name)) for box in boxes] for name in Box._fields},
         "region": [case.region or "" for case in cases],
-        "whole_series": ["yes" if case.series else "" for case in cases],
     }
     columns |= {name: cells for name, cells in optional.items() if any(cells)}
+    columns |= scan_columns(cases)
     return columns | {name: [case.extra[name] for case in cases] for name in cases[0].extra}
+
+
+def scan_columns(cases: Sequence[Case]) -> dict[str, list[str]]:
+    """Return the manifest's columns that say how to read the cases' scans, where any is filled."""
+    columns: dict[str, list[str]] = {
+        "whole_series": ["yes" if case.series else "" for case in cases],
+        **{name: [_cell(case.spacing[at]) for case in cases] for at, name in enumerate(SPACING)},
+        "probe": [case.probe or "" for case in cases],
+    }
+    return {name: cells for name, cells in columns.items() if any(cells)}
 
 
 def relative_to(folder: Path) -> Callable[[Path], str]:
@@ -144,8 +162,35 @@ def _box(sheet: Sheet, row: Row) -> Box | None:
     return Box(*bounds)
 
 
+def _uses(sheet: Sheet, column: str, vocabulary: object) -> bool:
+    """Whether a column is blank, or holds any word of a vocabulary."""
+    words = {row.value(column).casefold() for row in sheet.rows} - {""}
+    return not words or not words.isdisjoint(get_args(vocabulary))
+
+
+def _spacing(sheet: Sheet, row: Row) -> GivenSpacing:
+    def step(name: str) -> float | None:
+        if not (text := row.value(name)):
+            return None
+        with suppress(ValueError):
+            if 0 < (mm := float(text.replace(",", "."))) < math.inf:
+                return mm
+        raise sheet.fault(row, f"{name} is {text!r}: give a positive number of millimetres")
+
+    z, y, x = map(step, SPACING)
+    return z, y, x
+
+
+def _probe(sheet: Sheet, row: Row) -> Probe | None:
+    sides: dict[str, Probe] = {side: side for side in get_args(Probe)}
+    text = row.value("probe")
+    if text and text.casefold() not in sides:
+        raise sheet.fault(row, f"unknown probe side {text!r}: use {', '.join(sides)} or nothing")
+    return sides.get(text.casefold())
+
+
 def _region(sheet: Sheet, row: Row) -> Region | None:
-    text = row.cells.get("region", "").casefold()
+    text = row.value("region").casefold()
     if text and text not in get_args(Region):
         raise sheet.fault(row, f"unknown region {row.cells['region']!r}: use mask, box or auto")
     return text if text in COMPUTED else None
@@ -165,5 +210,5 @@ def _free_name(name: str, reserved: Collection[str], taken: Collection[str]) -> 
     return free
 
 
-def _cell(bound: int | None) -> str:
+def _cell(bound: float | None) -> str:
     return "" if bound is None else str(bound)

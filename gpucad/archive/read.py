@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from gpucad.archive.axes import check_axis, turn_scan
+from gpucad.archive.axes import Turn, check_axis
 from gpucad.archive.decoding import decode
 from gpucad.archive.formats import open_file
 from gpucad.archive.scans import Scan
@@ -34,7 +34,8 @@ def read(path: str | os.PathLike[str], axis: int = 0) -> Scan:
     check_axis(axis)
     path = Path(path)
     with reading(path):
-        return turn_scan(decode(open_scan(path)), axis)
+        scan = decode(open_scan(path))
+        return Turn.of(scan, axis=axis).scan(scan)
 
 
 def open_scan(path: Path, series: tuple[Path, ...] = ()) -> Stored:

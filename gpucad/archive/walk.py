@@ -7,6 +7,7 @@ from pathlib import Path
 
 # Left in the folders that gpucad makes, so that its masks are never found as an archive's own.
 OUTPUT_MARK = ".gpucad-output"
+UNREADABLE = "unreadable folder"
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
@@ -37,7 +38,7 @@ def walk(root: Path, skipped: dict[str, str]) -> Iterator[tuple[str, list[str]]]
         except OSError as error:
             if not folder:
                 raise
-            skipped[folder] = f"unreadable folder ({error.strerror})"
+            skipped[folder] = f"{UNREADABLE} ({error.strerror})"
             continue
         if folder and any(entry.name == OUTPUT_MARK for entry in entries):
             skipped[folder] = "gpucad's own output"

@@ -6,47 +6,44 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from gpucad.archive.axes import axis_order, turn_affine
 from gpucad.archive.placement import default_affine
 from gpucad.archive.scans import Scan
-from gpucad.arrays import Mask
+from gpucad.arrays import Mask, Pixels
 from gpucad.atomic import atomic_path
 
 
 def mask_suffix(scan: Scan) -> str:
     """Return ``.png`` for an image with no geometry, and ``.nii.gz`` for any other scan."""
     has_geometry = scan.affine is not None or not all(map(isnan, scan.spacing))
+    has_geometry |= scan.has_placeholder_spacing
     return ".nii.gz" if has_geometry or len(scan.pixels) > 1 else ".png"
 
 
-def write_mask(mask: Mask, scan: Scan, stem: Path, axis: int = 0) -> Path:
+def write_mask(mask: Mask | Pixels, scan: Scan, stem: Path) -> Path:
     """Write a mask that lies over the scan's file in 3D Slicer and ITK-SNAP.
 
     Parameters
     ----------
     mask
-        Shaped like the scan's pixels.
-    scan, axis
-        The scan, and the axis that it was read with.
+        Shaped like the stored scan's pixels: boolean, or a number for each lesion.
     stem
         The file's path without its suffix.
 
     Returns
     -------
     Path
-        ``stem`` with `mask_suffix` appended. A PNG holds 0 and 255, a NIfTI file 0 and 1.
+        ``stem`` with `mask_suffix` appended. One lesion is 255 in a PNG and 1 in a NIfTI file.
     """
     path = stem.with_name(stem.name + mask_suffix(scan))
-    order = axis_order(scan, axis, back=True)
-    inside = np.asarray(mask, bool).reshape(scan.pixels.shape).transpose(order).view(np.uint8)
+    labels = np.asarray(mask, np.uint8).reshape(scan.pixels.shape)
     with atomic_path(path) as draft:
         if path.suffix == ".png":
-            Image.fromarray(inside[0] * 255).save(draft, "PNG")
+            Image.fromarray(labels[0] * np.uint8(255 if labels.max() == 1 else 1)).save(
+                draft, "PNG"
+            )
         else:
             from gpucad.archive.formats.nifti import nifti_bytes
 
-            affine = turn_affine(scan.affine, order)
-            if affine is None:
-                affine = default_affine(tuple(scan.spacing[place] for place in order))
-            draft.write_bytes(nifti_bytes(inside, affine, scan.volumes))
+            affine = default_affine(scan.spacing) if scan.affine is None else scan.affine
+            draft.write_bytes(nifti_bytes(labels, affine, scan.volumes))
     return path

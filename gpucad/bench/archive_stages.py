@@ -16,9 +16,11 @@ from gpucad.bench.texture_stages import TIES
 from gpucad.bench.workloads import Peer, Size, Workload, each, within
 from gpucad.classifier.solver import LOOSE, Parameters, fit_svm
 from gpucad.classifier.svm import as_sklearn, decider, svm_library
-from gpucad.engine.run import measure_archive
-from gpucad.engine.settings import Execution, Settings
-from gpucad.features.recipes import feature_names
+from gpucad.engine.coordinator import analyse_archive
+from gpucad.engine.jobs import Execution
+from gpucad.features.recipes import RECIPES, feature_names
+from gpucad.lesions import Plan
+from gpucad.outputs.tables import feature_chunks
 from gpucad.phantoms import speckle
 
 _SLICES = 4
@@ -85,7 +87,8 @@ def end_to_end(size: Size, folder: Path) -> Workload:
         for case, path in zip(cases, paths, strict=True):
             case.image.hardlink_to(path)
         execution = Execution(backend.NAME, workers=1, progress=False)
-        table = pd.concat(measure_archive(cases, Settings("ovarian", "field"), execution, None))
+        plan = Plan("field", RECIPES["ovarian"])
+        table = pd.concat(feature_chunks(analyse_archive(cases, plan, execution, None), plan))
         return table[names].to_numpy().reshape(len(paths), _SLICES, -1)
 
     def theirs(path: Path) -> list[Floats]:

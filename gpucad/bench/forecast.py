@@ -10,11 +10,10 @@ from dask.system import CPU_COUNT
 
 from gpucad.archive.cases import Case
 from gpucad.backend import Backend, gpu_count
-from gpucad.engine import measuring
-from gpucad.engine.jobs import Job, task_of
-from gpucad.engine.settings import Execution, Settings
+from gpucad.engine.jobs import Execution, Job, tasks_of
+from gpucad.engine.worker import load_batch, process, ready_backend
 from gpucad.errors import CaseError, InputError
-from gpucad.features.warm_up import warm_up
+from gpucad.lesions import Plan
 
 DRAWS = 32
 MOST_SECONDS = 40
@@ -56,31 +55,31 @@ class Forecast:
 
 
 def forecast(
-    cases: Sequence[Case], settings: Settings, backend: Backend, workers: int | None
+    cases: Sequence[Case], recipe: str, plan: Plan, backend: Backend, workers: int | None
 ) -> Forecast:
     """Time cases drawn in proportion to their size, so that a few large files are not missed."""
-    job = Job(settings, backend.NAME, Execution.timeout)
-    tasks = [task_of(b"", case) for case in cases]
+    job = Job(plan, backend.NAME, Execution.timeout)
+    tasks = list(tasks_of({at.to_bytes(8): case for at, case in enumerate(cases)}))
     work = np.array([job.work([task]) for task in tasks], float)
     by_size = np.argsort(work, kind="stable")
     marks = (np.random.default_rng(0).permutation(DRAWS) + 0.5) / DRAWS * work.sum()
     drawn = by_size[np.searchsorted(work[by_size].cumsum(), marks)].tolist()
 
-    warm_up(settings.recipe, settings.region, backend)
-    measuring.load(tasks[drawn[0]], settings)  # so that importing its reader is not timed
+    ready_backend(job)
+    next(load_batch(job, [tasks[drawn[0]]], "cpu"))  # so that importing its reader is not timed
     seconds: dict[int, tuple[float, float]] = {}
     unreadable = 0
     for index in dict.fromkeys(drawn):
         start = perf_counter()
-        loaded = measuring.load(tasks[index], settings)
+        (loads,) = load_batch(job, [tasks[index]], "cpu")
         middle = perf_counter()
-        measuring.process(job, [tasks[index]], [loaded], lambda: backend)
+        process(job, loads)
         seconds[index] = middle - start, perf_counter() - middle
-        unreadable += isinstance(loaded, CaseError)
+        unreadable += isinstance(loads[0].case, CaseError)
         if np.sum(list(seconds.values())) > MOST_SECONDS:
             break
     if unreadable == len(seconds):
-        raise InputError(f"none of the sampled cases can be read: {loaded}")
+        raise InputError(f"none of the sampled cases can be read: {loads[0].case}")
 
     per_work = [np.divide(seconds[index], work[index]) for index in drawn if index in seconds]
     reading, measure = (np.mean(per_work, axis=0) * work.sum()).tolist()
@@ -93,7 +92,7 @@ def forecast(
         workers = min(workers or cores, len(cases))
         costs = {"reading": reading / workers, "measuring": measure / workers}
         total = sum(costs.values())
-    described = settings.recipe, settings.region, backend.NAME, workers
+    described = recipe, plan.region, backend.NAME, workers
     slowest = max(costs, key=costs.__getitem__)
     return Forecast(
         len(cases), len(seconds), unreadable, *described, reading, measure, total, slowest

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from gpucad.archive.cases import Box, LoadedCase
+from gpucad.archive.cases import Box
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array, Mask, Pixels
 from gpucad.backend import Backend
@@ -17,7 +17,7 @@ from gpucad.errors import CaseError
 from gpucad.features.shape import shape_features
 from gpucad.phantoms import phantom
 from gpucad.segmentation import steps
-from gpucad.segmentation.outline import outline_cases
+from gpucad.segmentation.outline import Prompt, outline_lesions
 from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
 from gpucad.segmentation.windows import Grid
 
@@ -81,9 +81,9 @@ def outline(size: Size) -> Workload:
     crops = _lesions(side)[0]
 
     def run(backend: Backend, images: Array, _starts: Array) -> Array:
-        cases = [LoadedCase("", Scan(image[None]), box=Box(0, 0, side, side)) for image in images]
-        outlines = outline_cases(cases, "box", backend)
-        return backend.xp.concatenate([o.mask for o in outlines if not isinstance(o, CaseError)])
+        prompts = [Prompt(Scan(image[None]), Box(0, 0, side, side)) for image in images]
+        outlines = outline_lesions(prompts, backend)
+        return backend.xp.concatenate([o[0].mask for o in outlines if not isinstance(o, CaseError)])
 
     on_gpu = partial(peers.chan_vese, library="cucim.skimage")
     return Workload(

@@ -7,8 +7,8 @@ from gpucad.backend import Backend
 from gpucad.bench.peers import texture as peers
 from gpucad.bench.workloads import Peer, Size, Workload, each, within
 from gpucad.features.autocovariance import autocovariance_features
-from gpucad.features.extract import extract_features
 from gpucad.features.maps import laws_energy, lbp
+from gpucad.in_memory import extract_features
 from gpucad.phantoms import speckle
 from gpucad.planes import plane_table
 

@@ -1,15 +1,21 @@
 """Turning chunks of a features table into checked arrays of whole cases."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
 from gpucad.errors import InputError
-from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
-from gpucad.features.table import table_dtypes
+from gpucad.features.recipes import (
+    DEFINITIONS_VERSION,
+    EVERY_FEATURE,
+    groups_of,
+    moved_since,
+    versions_of,
+)
+from gpucad.features.table import recipe_columns, table_dtypes, with_every_column
 from gpucad.words import Recipe
 
 SPACING = ["spacing_z", "spacing_y", "spacing_x"]
@@ -30,7 +36,12 @@ class Batch:
     counts
         Each case's number of samples: 0 unless its status is ``ok``.
     slices, pixels, values
-        A row a sample, case after case and in slice order.
+        A row a sample, case after case and in slice order. They are those of a case's first lesion
+        that could be measured, which is the one that training takes.
+    names
+        The columns of ``values``.
+    rest
+        The cases' other lesions, with a row each as if they were cases.
     """
 
     cases: pd.DataFrame
@@ -38,21 +49,31 @@ class Batch:
     slices: Integers
     pixels: Floats
     values: Floats
+    names: tuple[str, ...]
+    rest: "Batch | None" = None
 
     def subset(self, cases: Mask) -> "Batch":
         """Keep the marked cases."""
         rows = np.repeat(cases, self.counts)
+        rest = self.rest
+        if rest is not None:
+            theirs = rest.cases["id"].isin(self.cases["id"][cases]).to_numpy()
+            rest = rest.subset(theirs) if theirs.any() else None
         return Batch(
             self.cases[cases].reset_index(drop=True),
             self.counts[cases],
             self.slices[rows],
             self.pixels[rows],
             self.values[rows],
+            self.names,
+            rest,
         )
 
 
-def read_batches(chunks: Iterable[pd.DataFrame], recipe: Recipe) -> Iterator[Batch]:
-    """Regroup chunks so that no case is split, and pick the recipe's features from them.
+def read_batches(
+    chunks: Iterable[pd.DataFrame], recipe: Recipe, names: tuple[str, ...] = ()
+) -> Iterator[Batch]:
+    """Regroup chunks so that no case is split, and pick the recipe's features, or only ``names``.
 
     Raises
     ------
@@ -62,9 +83,11 @@ def read_batches(chunks: Iterable[pd.DataFrame], recipe: Recipe) -> Iterator[Bat
     """
     seen: set[str] = set()
     for rows in _whole_cases(chunks):
-        table_dtypes(list(rows.columns), recipe)  # refuses a table that lacks a column
-        _check_values(rows)
-        batch = _batch(rows, feature_names(recipe))
+        names = names or recipe_columns(recipe, rows.columns)
+        table_dtypes(list(rows.columns), names, recipe)  # refuses a table that lacks a column
+        complete = with_every_column(rows)
+        _check_values(complete, names)
+        batch = _by_case(_by_lesion(complete, names))
         ids = batch.cases["id"].tolist()
         if not seen.isdisjoint(ids):
             raise InputError(
@@ -102,7 +125,7 @@ def _whole_cases(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield held
 
 
-def _check_values(rows: pd.DataFrame) -> None:
+def _check_values(rows: pd.DataFrame, names: Sequence[str]) -> None:
     if unknown := set(rows["status"].unique()).difference(_STATUSES):
         raise InputError(
             f"the features table has an unknown status {min(unknown)!r}: use {', '.join(_STATUSES)}"
@@ -113,20 +136,41 @@ def _check_values(rows: pd.DataFrame) -> None:
             f"the features table follows definitions version {min(other)}, and this gpucad "
             f"version {DEFINITIONS_VERSION}: run `gpucad features` again"
         )
+    today = versions_of(groups_of(names), None)
+    for stored in rows["versions"][rows["status"] == "ok"].fillna("").unique():
+        if moved := moved_since(stored, today, majors_only=True):
+            raise InputError(
+                f"the features table holds another version of {moved[0]} than this gpucad "
+                "measures: run `gpucad features` again"
+            )
 
 
-def _batch(rows: pd.DataFrame, names: Sequence[str]) -> Batch:
+def _by_case(lesions: Batch) -> Batch:
+    """Set each case's first measured lesion apart from its others."""
+    case = pd.factorize(lesions.cases["id"], use_na_sentinel=False)[0]
+    if case[-1] == len(case) - 1:
+        return lesions
+    order = np.lexsort((lesions.counts == 0, case))
+    is_first = np.zeros(len(case), bool)
+    is_first[order[first_rows(np.bincount(case))]] = True
+    return replace(lesions.subset(is_first), rest=lesions.subset(~is_first))
+
+
+def _by_lesion(rows: pd.DataFrame, names: tuple[str, ...]) -> Batch:
+    """Return a batch with a row for each lesion, in which ids repeat."""
     case = pd.factorize(rows["id"], use_na_sentinel=False)[0]
+    numbers = rows["lesion"].to_numpy(np.int64, na_value=1)
     slices = rows["slice"].to_numpy(np.int64, na_value=-1)
-    order = np.lexsort((slices, case))
-    case, slices = case[order], slices[order]
-    counts = np.bincount(case)
+    order = np.lexsort((slices, numbers, case))
+    same_case, slices = np.diff(case[order]) == 0, slices[order]
+    same_lesion = same_case & (np.diff(numbers[order]) == 0)
+    lesion = np.concatenate([[0], np.cumsum(~same_lesion)])
+    counts = np.bincount(lesion)
     starts = first_rows(counts)
 
-    clash = np.diff(slices) == 0
+    clash = same_lesion & (np.diff(slices) == 0)
     for column in _SHARED:
-        clash |= np.diff(pd.factorize(rows[column])[0][order]) != 0
-    clash &= np.diff(case) == 0
+        clash |= same_case & (np.diff(pd.factorize(rows[column])[0][order]) != 0)
     if clash.any():
         raise InputError(
             f"the id {rows['id'].iloc[order[clash.argmax()]]!r} names more than one case in the "
@@ -139,12 +183,13 @@ def _batch(rows: pd.DataFrame, names: Sequence[str]) -> Batch:
     usable &= (np.abs(values) < _LARGEST).all(axis=1) & (pixels > 0)
     measured = np.logical_and.reduceat(usable, starts)
 
-    described = rows.columns.difference(feature_names("full"), sort=False)
+    described = rows.columns.difference(EVERY_FEATURE, sort=False)
     cases = rows.iloc[order[starts]][described].reset_index(drop=True)
     incomplete = (cases["status"] == "ok") & ~measured
-    cases.loc[incomplete, ["status", "message"]] = [
+    cases.loc[incomplete, ["status", "cause", "message"]] = [
         "error",
+        "missing values",
         "missing values: the features table has empty or impossible cells for this case",
     ]
-    kept = measured[case]
-    return Batch(cases, counts * measured, slices[kept], pixels[kept], values[kept])
+    kept = measured[lesion]
+    return Batch(cases, counts * measured, slices[kept], pixels[kept], values[kept], names)

@@ -7,6 +7,7 @@ sorted by id before any random draw, so the table's order and chunks change noth
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeAlias, get_args
 
 import numpy as np
@@ -19,7 +20,6 @@ from gpucad.classifier.folds import link_groups
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import weighted_mean
 from gpucad.errors import InputError
-from gpucad.features.recipes import feature_names
 from gpucad.words import Recipe, Region
 
 Chunks: TypeAlias = Callable[[], Iterable[pd.DataFrame]]
@@ -50,6 +50,8 @@ class Cohort:
 
     Attributes
     ----------
+    names
+        The columns of ``means`` and ``values``: the recipe's, less any that the table predates.
     cases, samples, means
         A row a case, by id: its description, its number of samples in the table, their mean.
     usable
@@ -69,6 +71,7 @@ class Cohort:
     """
 
     recipe: Recipe
+    names: tuple[str, ...]
     cases: pd.DataFrame
     samples: Integers
     means: Floats
@@ -82,11 +85,6 @@ class Cohort:
     values: Floats
     outliers: Mask
     sample_order: Integers
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The columns of ``means`` and ``values``."""
-        return feature_names(self.recipe)
 
     def draw(self, among: Mask, budget: int, only: Mask | bool = True) -> Integers:
         """Return up to ``budget`` held samples of the given cases, out of those marked ``only``."""
@@ -123,7 +121,11 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     InputError
         If a label is unknown, a class is missing, or the cases were not measured alike.
     """
-    cases, samples, means = _census(read_batches(chunks(), recipe), options.hold_out)
+    batches = read_batches(chunks(), recipe)
+    if (first := next(batches, None)) is None:
+        raise InputError("there is no case to train on")
+    names = first.names
+    cases, samples, means = _census(chain([first], batches), options.hold_out)
     check_labels(cases)
     usable = (samples > 0) & (cases["label"] != "").to_numpy(bool)
     malignant = (cases["label"] == "malignant").to_numpy(bool)
@@ -148,14 +150,16 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     phase = np.zeros_like(samples)
     phase[eligible] = rng.integers(samples[eligible])
     picks = (place * samples[case] + phase[case]) // counts[case]  # evenly along the volume
-    pixels, values = _collect(chunks, recipe, cases, samples, counts, picks)
+    pixels, values = _collect(
+        read_batches(chunks(), recipe), len(names), cases, samples, counts, picks
+    )
 
     outliers = _outlier_slices(values, counts) & (counts == samples)[case]
     draws = rng.random(len(case))
     turns = _turns(case, draws) + draws
     sample_order = _spread(malignant[case], groups[case], turns)
     cohort = Cohort(
-        recipe, cases, samples, means, usable, malignant, groups,
+        recipe, names, cases, samples, means, usable, malignant, groups,
         pd.factorize(cases["hospital"], sort=True)[0], case_order,
         counts, pixels, values, outliers, sample_order,
     )  # fmt: skip
@@ -192,8 +196,6 @@ def _census(
         return cases.reindex(columns=_DESCRIPTION, fill_value="").assign(hospital=hospital)
 
     parts = [(describe(batch.cases), batch.counts, case_means(batch)) for batch in batches]
-    if not parts:
-        raise InputError("there is no case to train on")
     described, counts, means = zip(*parts, strict=True)
     cases = pd.concat(described, ignore_index=True).sort_values("id")
     # Unlabelled cases go last, so that they change no random draw.
@@ -235,8 +237,8 @@ def _check_hospitals(cohort: Cohort, column: str) -> None:
 
 
 def _collect(
-    chunks: Chunks,
-    recipe: Recipe,
+    batches: Iterable[Batch],
+    width: int,
     cases: pd.DataFrame,
     samples: Integers,
     counts: Integers,
@@ -245,8 +247,8 @@ def _collect(
     """Copy out the held samples; ``picks`` gives each one's place in its case."""
     numbers = {name: number for number, name in enumerate(cases["id"].tolist())}
     starts = first_rows(counts)
-    pixels, values = np.zeros(len(picks)), np.empty((len(picks), len(feature_names(recipe))))
-    for batch in read_batches(chunks(), recipe):
+    pixels, values = np.zeros(len(picks)), np.empty((len(picks), width))
+    for batch in batches:
         case = np.array([numbers.get(name, -1) for name in batch.cases["id"].tolist()])
         if (case < 0).any() or (samples[case] != batch.counts).any():
             raise InputError("the features table changed while it was being read")

@@ -163,7 +163,7 @@ def external_test(
             batch.cases.reindex(columns=_IDENTITY, fill_value=""),
             case_means(batch),
         )
-        for batch in read_batches(chunks, model.recipe)
+        for batch in read_batches(chunks, model.recipe, model.needed)
     ]
     if not any((scores["label"] != "").any() for scores, _, _ in parts):
         raise InputError("no case has a label to test against: add a label column, or --labels")

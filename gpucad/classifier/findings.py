@@ -12,7 +12,6 @@ from gpucad.classifier.folds import grouped_by
 from gpucad.classifier.metrics import RESAMPLES, Difference, Estimate, confusion, estimates
 from gpucad.classifier.model import Model
 from gpucad.classifier.selection import contrast
-from gpucad.features.recipes import feature_names
 from gpucad.version import __version__
 
 METRICS_VERSION = 1
@@ -199,7 +198,7 @@ def assess(
     tested = contrast(
         means[used], (scores["label"] == "malignant").to_numpy(bool)[used], groups[used]
     )
-    names = feature_names(model.recipe)
+    names = model.needed
     features = pd.DataFrame(
         {
             "feature": names,

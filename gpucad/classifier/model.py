@@ -16,13 +16,20 @@ from gpucad.classifier.familiar import Familiar
 from gpucad.classifier.storage import checksum, from_json, members, to_json
 from gpucad.classifier.svm import Library, Svm, decider
 from gpucad.errors import InputError
-from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
+from gpucad.features.recipes import (
+    DEFINITIONS_VERSION,
+    feature_names,
+    first_released_names,
+    groups_of,
+    moved_since,
+    versions_of,
+)
 from gpucad.words import Recipe, Region
 
 Selection: TypeAlias = Literal["portable", "t-test", "all"]
 
 FORMAT = "gpucad-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parents[1] / "models"
 
 _LARGEST_FILE = 256 << 20
@@ -99,6 +106,10 @@ class Model:
         The pooling: how many of a case's highest decisions are averaged, or None for all.
     threshold
         A case whose decision is at least this is called malignant.
+    columns
+        Those that ``familiar.extent`` covers. Empty in a version-1 model: see `needed`.
+    versions
+        Of the groups of those columns and of the outliner, when it was trained.
     """
 
     recipe: Recipe
@@ -113,6 +124,18 @@ class Model:
     familiar: Familiar
     probes: Probes
     svm: Svm
+    columns: tuple[str, ...] = ()
+    versions: str = ""
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The columns that scoring measures: the SVM's, and any others that it checks."""
+        return self.columns or first_released_names(self.recipe)
+
+    def outdated(self, majors_only: bool = False) -> list[str]:
+        """Name what it needs that is measured differently now than in its training."""
+        today = versions_of(groups_of(self.needed), self.region)
+        return moved_since(self.versions, today, majors_only)
 
     @cached_property
     def digest(self) -> str:
@@ -171,6 +194,10 @@ def load_model(path_or_name: str | os.PathLike[str]) -> Model:
             f"model {path} was trained on feature definitions version {model.definitions}, and "
             f"this gpucad has version {DEFINITIONS_VERSION}: train it again"
         )
+    if moved := model.outdated(majors_only=True):
+        raise InputError(
+            f"model {path} was trained on another version of {moved[0]}: train it again"
+        )
     return model
 
 
@@ -205,7 +232,7 @@ def facts(model: Model) -> dict[str, str]:
         f"found, {training.errors:,} with errors",
         "Samples": f"{training.fitted_samples:,} of {training.samples:,}{focus}; "
         f"seed {training.seed}",
-        "Features": f"{len(model.features)} of {len(feature_names(model.recipe))} {kept}: "
+        "Features": f"{len(model.features)} of {len(model.needed)} {kept}: "
         + ", ".join(model.features),
         "SVM": f"{svm.kernel} kernel, C {training.cost:g}{gamma}, {len(svm.coefficients):,} "
         f"support vectors, trained by {training.library}",
@@ -243,17 +270,17 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"damaged model {path}: it is cut short, or is not JSON") from None
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise InputError(f"{path} is not a gpucad model: give a file that `gpucad train` wrote")
-    if stored.get("version") != FORMAT_VERSION:
+    if stored.get("version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"model {path} has format version {stored.get('version')!r}, and this gpucad reads "
-            f"version {FORMAT_VERSION}: upgrade gpucad, or train the model again"
+            f"up to version {FORMAT_VERSION}: upgrade gpucad, or train the model again"
         )
     return stored
 
 
 def _check_consistent(model: Model) -> None:
-    names = feature_names(model.recipe)
-    if unknown := set(model.features) - set(names):
+    names = model.needed
+    if unknown := {*model.features, *names} - set(names).intersection(feature_names(model.recipe)):
         raise ValueError(f"recipe {model.recipe} has no feature {min(unknown)!r}")
     svm, extent, probes = model.svm, model.familiar.extent, model.probes
     width, vectors, rows = len(model.features), svm.coefficients.size, probes.decisions.size

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -21,8 +21,16 @@ def to_json(record: Any) -> str:
 
 
 def members(record: Any) -> dict[str, Any]:
-    """Return a dataclass's fields by name, without copying them."""
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+    """Return a dataclass's fields by name, without copying them.
+
+    A field that has its default is left out, so that adding one changes no stored record's digest.
+    """
+    values = ((field, getattr(record, field.name)) for field in fields(record))
+    return {
+        field.name: value
+        for field, value in values
+        if type(value) is not type(field.default) or value != field.default
+    }
 
 
 def checksum(record: Any) -> str:
@@ -48,11 +56,13 @@ def from_json(kind: Any, value: Any, where: str = "") -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
         parts = {}
+        optional = {field.name for field in fields(kind) if field.default is not MISSING}
         for name, hint in get_type_hints(kind).items():
             path = f"{where}.{name}".lstrip(".")
-            if name not in value:
+            if name in value:
+                parts[name] = from_json(hint, value[name], path)
+            elif name not in optional:
                 raise ValueError(f"{path} is missing")
-            parts[name] = from_json(hint, value[name], path)
         return kind(**parts)
     if origin is UnionType:
         return None if value is None else from_json(arguments[0], value, where)

@@ -20,7 +20,7 @@ from gpucad.classifier.search import Choice, Split, inner_folds, out_of_fold, se
 from gpucad.classifier.solver import TIGHT
 from gpucad.classifier.svm import Library, Svm, decider, svm_library
 from gpucad.errors import InputError
-from gpucad.features.recipes import DEFINITIONS_VERSION
+from gpucad.features.recipes import DEFINITIONS_VERSION, groups_of, versions_of
 from gpucad.version import __version__
 from gpucad.words import BackendName, Recipe
 
@@ -136,6 +136,8 @@ def fit_cases(
         familiar=Familiar(extent, limits.distance_limit, spacing),
         probes=probes,
         svm=svm,
+        columns=cohort.names,
+        versions=versions_of(groups_of(cohort.names), cases["region"].iloc[0]),
     )
 
 

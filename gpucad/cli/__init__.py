@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -24,6 +25,8 @@ class Terminated(KeyboardInterrupt):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. No fault of the user's shows a traceback."""
     _discard_closed_streams()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A table is UTF-8 in any locale, as its file is.
     arguments = vars(build_parser().parse_args(argv))
     handler = arguments.pop("handler")
     try:

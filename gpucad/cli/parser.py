@@ -6,7 +6,7 @@ from typing import NoReturn, get_args
 
 from gpucad.cli import handlers
 from gpucad.version import __version__
-from gpucad.words import COMPUTED, BackendName, Recipe, Region, SvmKernel
+from gpucad.words import COMPUTED, BackendName, Probe, Recipe, Region, SvmKernel
 
 _ARCHIVE = "a file, a folder or a manifest"
 _ARCHIVE_OR_TABLE = "a file, a folder, a manifest or a features table"
@@ -79,6 +79,8 @@ def build_parser() -> argparse.ArgumentParser:
     results = "a .csv or .parquet file; the same one again resumes (default: stdout)"
     _files(score, _ARCHIVE_OR_TABLE, "TABLE", results, required=False)
     score.add_argument("--model", required=True, help=_MODEL)
+    score.add_argument("--lesions", metavar="TABLE", help="also write a row a lesion, with sizes")
+    score.add_argument("--patients", metavar="TABLE", help="also write a row a patient")
     score.add_argument(
         "--report",
         nargs="?",
@@ -129,12 +131,21 @@ def _measuring(
     add = parser.add_argument_group("what is measured").add_argument
     add("--region", choices=regions, help="(default: by the model, and what the cases have)")
     add("--axis", type=int, choices=range(3), help="slice volumes along z (default), y or x")
+    add("--spacing", type=_spacing, metavar="Z,Y,X", help="in mm, in place of the headers'")
+    add("--probe", choices=get_args(Probe), help="the side of the stored array that it lies on")
     group = parser.add_argument_group("where it runs")
     _backend(group)
     add = group.add_argument
     add("--workers", type=int, metavar="N", help="cores or GPUs of this machine (default: all)")
     add("--scheduler", metavar="ADDRESS", help="an existing Dask cluster")
     add("--timeout", type=float, metavar="S", help="seconds until a small case counts as hung")
+
+
+def _spacing(text: str) -> list[float]:
+    try:
+        return [float(step) for step in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError("give millimetres, as in 0.5,0.07,0.2") from None
 
 
 def _training(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:

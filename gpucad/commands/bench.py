@@ -19,8 +19,8 @@ from gpucad.bench.workloads import SIZES
 from gpucad.commands.run import AnyPath, Run, versions
 from gpucad.commands.sources import Archive, open_source
 from gpucad.commands.summary import Summary
+from gpucad.engine.jobs import Execution
 from gpucad.engine.progress import progress
-from gpucad.engine.settings import Execution
 from gpucad.errors import InputError
 from gpucad.words import BackendName, Recipe, Region
 
@@ -82,7 +82,7 @@ def benchmark(
             raise InputError(f"{input} holds features: give the archive that they came from")
         from gpucad.bench.forecast import forecast
 
-        return forecast(archive.cases, archive.settings, select_backend(backend), workers)
+        return forecast(archive.cases, recipe, archive.plan, select_backend(backend), workers)
 
     if plot is not None:
         _check_plot(Path(plot))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpucad.classifier.evaluation import cross_validate, external_test
@@ -13,22 +13,21 @@ from gpucad.classifier.model import Model
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.training import STEPS
 from gpucad.commands.labelled import labelled_chunks, require_both_classes
-from gpucad.commands.outputs import claim_folder, output_path
-from gpucad.commands.run import AnyPath, Run, recorded_command
+from gpucad.commands.outputs import claim_folder, claim_tables, output_path
+from gpucad.commands.run import AnyPath, Run, read_record
 from gpucad.commands.score import use_model
-from gpucad.commands.sources import Archive, Input, Table, open_source
+from gpucad.commands.sources import Input, open_source
 from gpucad.commands.summary import Summary
+from gpucad.engine.jobs import Execution
 from gpucad.engine.progress import progress
-from gpucad.engine.settings import Execution
 from gpucad.errors import InputError
-from gpucad.tables.write import write_table
-from gpucad.words import BackendName, Recipe, Region, SvmKernel
+from gpucad.words import BackendName, Probe, Recipe, Region, SvmKernel
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _PREDICTIONS = "predictions.csv"
-_FILES = (_PREDICTIONS, "metrics.json", "report.html")
+_FILES = ("metrics.json", "report.html")
 _FOLDS = 5
 
 
@@ -40,6 +39,8 @@ def evaluate(
     model: Model | AnyPath | None = None,
     region: Region | None = None,
     axis: int | None = None,
+    spacing: Sequence[float] | None = None,
+    probe: Probe | None = None,
     labels: AnyPath | None = None,
     folds: int = _FOLDS,
     compare_kernels: bool = False,
@@ -61,7 +62,7 @@ def evaluate(
     Parameters
     ----------
     input
-        A folder, a manifest, or a features table as a file or a DataFrame.
+        A folder, or a manifest or a features table as a file or a DataFrame.
     output
         The folder for ``metrics.json``, ``predictions.csv`` and ``report.html``.
     recipe, model
@@ -85,13 +86,17 @@ def evaluate(
             raise InputError("a model is tested as it was trained: training options need --recipe")
     else:
         raise InputError("give either a recipe to cross-validate or a model to test")
-    source = open_source(run, input, use, region, axis, labels, labelled_only=True)
+    source = open_source(run, input, use, region, axis, labels, spacing, probe, labelled_only=True)
     if recipe is not None:
         require_both_classes(source)
 
-    repeated = folder is not None and recorded_command(folder) == run.command
-    with claim_folder(run, folder, _FILES, overwrite or repeated):
-        with labelled_chunks(source, folder and folder / _PREDICTIONS) as chunks:
+    repeated = folder is not None and read_record(folder).get("command") == run.command
+    predictions = folder and folder / _PREDICTIONS
+    with (
+        claim_folder(run, folder, _FILES, overwrite or repeated),
+        claim_tables(run, folder, [predictions], overwrite) as write_table,
+    ):
+        with labelled_chunks(source, predictions) as chunks:
             if isinstance(use, Model):
                 evaluation = external_test(use, chunks(), run.local_backend, seed=seed)
             else:
@@ -110,13 +115,9 @@ def evaluate(
             evaluation.metrics["unlabelled"] = left_out
             evaluation.metrics["notes"].append(f"Left out as normal or unlabelled: {left_out:,}.")
         if folder is not None:
-            _write(evaluation, source, folder)
+            from gpucad.report.evaluation import write_evaluation
+
+            write_table([evaluation.predictions], folder / _PREDICTIONS)
+            write_evaluation(evaluation, folder, source.thumbnails())
         run.finish(folder)
     return evaluation
-
-
-def _write(evaluation: Evaluation, source: Archive | Table, folder: Path) -> None:
-    from gpucad.report.evaluation import write_evaluation
-
-    write_table([evaluation.predictions], folder / _PREDICTIONS)
-    write_evaluation(evaluation, folder, source.thumbnails())

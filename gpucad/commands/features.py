@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gpucad.commands.outputs import claim_file, has_columns, table_path
+from gpucad.commands.outputs import claim_tables, table_path
 from gpucad.commands.run import AnyPath, Run
-from gpucad.commands.sources import holds_features, open_source
+from gpucad.commands.sources import Input, holds_features, open_source
 from gpucad.commands.summary import Summary
-from gpucad.engine.settings import Execution
+from gpucad.engine.jobs import Execution
 from gpucad.errors import InputError
-from gpucad.tables.write import write_table
-from gpucad.words import BackendName, Recipe, Region
+from gpucad.words import BackendName, Probe, Recipe, Region
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
 def feature_table(
-    input: AnyPath,
+    input: Input,
     output: AnyPath | None = None,
     *,
     recipe: Recipe,
     region: Region | None = None,
     axis: int = 0,
+    spacing: Sequence[float] | None = None,
+    probe: Probe | None = None,
     labels: AnyPath | None = None,
     backend: BackendName = "auto",
     workers: int | None = None,
@@ -41,7 +43,7 @@ def feature_table(
     Parameters
     ----------
     input
-        A file, a folder or a manifest.
+        A file, a folder, or a manifest as a file or a DataFrame.
     output
         A CSV or Parquet file. Given the same one again, only new, changed or failed cases are
         measured.
@@ -58,10 +60,10 @@ def feature_table(
     run = Run("features", execution, summary or Summary())
     path = table_path(output)
     if holds_features(input):
-        raise InputError(f"{input} already holds features: give it to train, evaluate or score")
-    source = open_source(run, input, recipe, region, axis, labels)
+        raise InputError("the input already holds features: give it to train, evaluate or score")
+    source = open_source(run, input, recipe, region, axis, labels, spacing, probe)
     table = None
-    with claim_file(run, path, overwrite, has_columns(["id", "slice", "status", "message"])):
+    with claim_tables(run, path, [path], overwrite) as write_table:
         with closing(source.chunks(path)) as chunks:
             if path is None:
                 table = pd.concat(run.summary.counting(chunks), ignore_index=True)

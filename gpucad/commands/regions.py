@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from gpucad.archive.cases import Case
 from gpucad.commands.summary import listing
 from gpucad.errors import InputError
-from gpucad.words import COMPUTED, Recipe, Region, unprompted_region
+from gpucad.lesions import default_region
+from gpucad.words import COMPUTED, Recipe, Region
 
 _DRAWN, _BOX, _NOTHING = "with a mask", "with only a box", "with no mask or box"
 _SEGMENTED: dict[str, Region] = {f"segmented with region {name}": name for name in COMPUTED}
@@ -27,8 +28,11 @@ def region_for_recipe(cases: Sequence[Case], recipe: Recipe, asked: Region | Non
         return segmented[0]
     if asked:
         return asked
-    unprompted = unprompted_region(recipe)
-    return _only({_DRAWN: "mask", _BOX: "box", _NOTHING: unprompted, **_SEGMENTED}, kinds)
+    prompted = {
+        kind: default_region(kind == _DRAWN, kind == _BOX, recipe)
+        for kind in (_DRAWN, _BOX, _NOTHING)
+    }
+    return _only(prompted | _SEGMENTED, kinds)
 
 
 def region_for_model(cases: Sequence[Case], trained: Region, asked: Region | None) -> Region:

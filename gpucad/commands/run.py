@@ -4,26 +4,31 @@ import json
 import os
 import platform
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from gpucad.archive.cases import Case
-from gpucad.archive.find import find_cases
+import pandas as pd
+
+from gpucad.archive.arrays import as_spacing
+from gpucad.archive.cases import NO_SPACING, Case
+from gpucad.archive.find import find_cases, source_name
 from gpucad.archive.labels import apply_labels
+from gpucad.archive.names import printable
+from gpucad.archive.walk import UNREADABLE
 from gpucad.atomic import atomic_path
 from gpucad.backend import resolve_backend
 from gpucad.commands.summary import Summary, counted
+from gpucad.engine.jobs import Execution
 from gpucad.engine.progress import say
-from gpucad.engine.settings import Execution
 from gpucad.errors import InputError
-from gpucad.features.recipes import DEFINITIONS_VERSION, feature_names
+from gpucad.features.recipes import DEFINITIONS_VERSION, EVERY_FEATURE
 from gpucad.features.table import COLUMNS
 from gpucad.version import __version__
-from gpucad.words import BackendName, check_word
+from gpucad.words import BackendName, Probe, check_word
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -76,18 +81,36 @@ class Run:
         self.facts[role] = str(self.inputs[-1].absolute())
         return self.inputs[-1]
 
-    def find(self, source: AnyPath, labels: AnyPath | None, reserved: Iterable[str] = ()) -> None:
+    def find(
+        self, source: AnyPath | pd.DataFrame, labels: AnyPath | None, reserved: Iterable[str] = ()
+    ) -> None:
         """Fill in ``cases``. A manifest's own columns keep clear of the ``reserved`` names."""
-        path = self.uses("input", source)
-        found = find_cases(path, {*COLUMNS, *feature_names("full"), *reserved})
+        path = source if isinstance(source, pd.DataFrame) else self.uses("input", source)
+        found = find_cases(path, {*COLUMNS, *EVERY_FEATURE, *reserved})
         self.summary.skipped = found.skipped
+        for name, reason in found.skipped.items():
+            if reason.startswith(UNREADABLE):
+                self.summary.add_error(UNREADABLE, printable(name), "")
+                self.summary.unreadable[printable(name)] = reason
         reasons = Counter(found.skipped.values()).most_common()
         skipped = "; ".join(f"{reason} ({count:,})" for reason, count in reasons)
-        self.say(f"Found {counted(len(found.cases), 'case')} in {path}")
+        self.say(f"Found {counted(len(found.cases), 'case')} in {source_name(path)}")
         self.say(*found.notes)
         if skipped and self.command != "scan":
             self.say(f"Skipped, as `gpucad scan` lists: {skipped}")
         self.cases = found.cases if labels is None else self.label(found.cases, labels)
+
+    def give_geometry(self, spacing: Sequence[float] | None, probe: Probe | None) -> None:
+        """Give every case the spacing and the probe's side that its own row leaves open."""
+        steps = as_spacing(spacing)
+        if probe is not None:
+            check_word("probe", probe, Probe)
+        if steps == NO_SPACING and probe is None:
+            return
+        self.facts |= {"spacing": steps, "probe": probe}
+        for at, case in enumerate(self.cases):
+            z, y, x = (own or step for own, step in zip(case.spacing, steps, strict=True))
+            self.cases[at] = replace(case, spacing=(z, y, x), probe=case.probe or probe)
 
     def label(self, cases: list[Case], table: AnyPath) -> list[Case]:
         """Return the cases with a label table's labels, and say how well it fitted."""
@@ -124,19 +147,18 @@ class Run:
         if "scheduler" in self.facts:
             self.facts["backend"] = "+".join(sorted(self.execution.backends)) or None
         record = {
-            "format": RECORD_FORMAT,
-            "version": RECORD_VERSION,
             "command": self.command,
             **self.facts,
             "cases": dict(summary.statuses),
             "errors": dict(summary.errors),
             "grey_mappings": dict(summary.grey_mappings),
             "unlabelled": summary.unlabelled,
+            "unreadable": summary.unreadable,
+            "placeholder_spacing": summary.placeholder_spacing,
             "definitions": DEFINITIONS_VERSION,
             "versions": versions(),
         }
-        with atomic_path(record_path(output)) as draft:
-            draft.write_text(json.dumps(record, indent=2) + "\n", encoding="ascii")
+        write_record(output, record)
         self.say(f"Wrote {output}")
 
 
@@ -153,12 +175,19 @@ def record_path(output: Path) -> Path:
     return output / "run.json" if output.is_dir() else output.with_name(f"{output.name}.run.json")
 
 
-def recorded_command(output: Path) -> object:
-    """Return the command that wrote an output, or None if no record says."""
+def read_record(output: Path) -> dict[str, Any]:
+    """Return an output's record; nothing if it has none."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         record = json.loads(record_path(output).read_bytes())
-        return record["command"] if record["format"] == RECORD_FORMAT else None
-    return None
+        return record if record["format"] == RECORD_FORMAT else {}
+    return {}
+
+
+def write_record(output: Path, facts: dict[str, Any]) -> None:
+    """Write an output's record."""
+    record = {"format": RECORD_FORMAT, "version": RECORD_VERSION, **facts}
+    with atomic_path(record_path(output)) as draft:
+        draft.write_text(json.dumps(record, indent=2) + "\n", encoding="ascii")
 
 
 def versions() -> dict[str, str]:

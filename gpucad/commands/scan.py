@@ -14,7 +14,7 @@ from gpucad.archive.series import header_patient
 from gpucad.commands.outputs import claim_file, table_path
 from gpucad.commands.run import AnyPath, Run
 from gpucad.commands.summary import Summary, listing
-from gpucad.engine.settings import Execution
+from gpucad.engine.jobs import Execution
 from gpucad.tables.write import write_table
 
 _MOST_LISTED = 200

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import closing
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from gpucad.archive.cases import Case
+from gpucad.archive.scans import Scan
+from gpucad.arrays import Array
 from gpucad.classifier.model import Model, load_model, model_path
-from gpucad.classifier.scoring import applied_by, score_chunks
-from gpucad.commands.outputs import claim_file, has_columns, output_path, table_path
+from gpucad.classifier.scoring import Scored, applied_by, score_chunks
+from gpucad.commands.outputs import claim_file, claim_tables, output_path, table_path
 from gpucad.commands.run import AnyPath, Run
 from gpucad.commands.sources import Input, open_source
 from gpucad.commands.summary import Summary
-from gpucad.engine.settings import Execution
+from gpucad.engine.jobs import Execution
 from gpucad.errors import InputError
-from gpucad.tables.write import write_table
-from gpucad.words import BackendName, Region
+from gpucad.lesions import Result
+from gpucad.outputs.tables import lesion_table, patient_table
+from gpucad.words import BackendName, Probe, Region
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,13 +35,17 @@ _NEEDS_MASKS = (
 
 
 def score(
-    input: Input,
+    input: Input | Scan | Array,
     output: AnyPath | None = None,
     *,
     model: Model | AnyPath,
     region: Region | None = None,
     axis: int | None = None,
+    spacing: Sequence[float] | None = None,
+    probe: Probe | None = None,
     labels: AnyPath | None = None,
+    lesions: AnyPath | None = None,
+    patients: AnyPath | None = None,
     report: AnyPath | None = None,
     backend: BackendName = "auto",
     workers: int | None = None,
@@ -50,49 +60,116 @@ def score(
     Parameters
     ----------
     input
-        A file, a folder, a manifest, or a features table as a file or a DataFrame.
+        A file, a folder, a manifest or a features table as a file or a DataFrame, or one scan or
+        array.
     output
         A CSV or Parquet file. Given the same one again, even with another model of the same
-        recipe and region, only new, changed or failed cases are measured.
+        feature groups and region, only new, changed or failed cases are measured.
     model
         A model, its file, or the name of a shipped one.
+    lesions, patients
+        Tables to write with a row a lesion, and a row a patient.
     report
         An HTML file that ranks the cases by suspicion.
 
     Returns
     -------
     pandas.DataFrame
-        A row a case.
+        A row a case, with the values of its most suspicious lesion.
     """
     execution = Execution(backend, workers, scheduler, not quiet, timeout)
     run = Run("score", execution, summary or Summary())
-    path, page = table_path(output), output_path(report)
+    path, lesions_path, patients_path = tables = [
+        table_path(t) for t in (output, lesions, patients)
+    ]
+    first, page = path or lesions_path or patients_path, output_path(report)
     if page is not None and page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"cannot write the report {page}: end its name with .html")
     model = use_model(run, model)
-    source = open_source(run, input, model, region, axis, labels)
+    source = open_source(run, input, model, region, axis, labels, spacing, probe)
 
     with (
-        claim_file(run, path, overwrite, has_columns(["id", "status", "message", "decision"])),
+        claim_tables(run, first, tables, overwrite) as write_table,
         claim_file(run, page, overwrite, _is_report),
     ):
         if page is not None:
             from gpucad.report.scores import ScoreReport
 
             collected = ScoreReport(model)
-        with closing(source.chunks(path)) as chunks:
-            watch = collected.add if page else None
+        lesion_rows, case_rows = [], []
+
+        def watch(scored: Scored) -> None:
+            run.summary.count(scored.cases)
+            if lesions_path:
+                lesion_rows.append(lesion_table(scored.lesions))
+            if patients_path:
+                case_rows.append(scored.cases)
+            if page:
+                collected.add(scored)
+
+        with closing(source.chunks(first)) as chunks:
             parts = score_chunks(model, map(_explained, chunks), run.local_backend, watch)
-            scores = pd.concat(run.summary.counting(parts), ignore_index=True)
+            scores = pd.concat(parts, ignore_index=True)
         if path is not None:
             write_table([scores], path)
+        if lesions_path is not None:
+            write_table(lesion_rows, lesions_path)
+        if patients_path is not None:
+            write_table([patient_table(pd.concat(case_rows, ignore_index=True))], patients_path)
         if page is not None:
             collected.write(page, source.thumbnails())
             run.say(f"Wrote {page}")
         run.facts["svm_library"] = applied_by(run.local_backend)
         run.say(f"Model {model.digest[:12]} was applied by {run.facts['svm_library']}")
-        run.finish(path)
+        run.finish(first)
     return scores
+
+
+def find_lesions(
+    pixels: Scan | Array | AnyPath,
+    *,
+    model: Model | AnyPath = "breast",
+    spacing: Sequence[float] | None = None,
+    probe: Probe | None = None,
+    backend: BackendName = "auto",
+) -> pd.DataFrame:
+    """Search one scan, and size and score each lesion that is found.
+
+    Parameters
+    ----------
+    pixels
+        A scan, its file, one image or a volume shaped (slices, rows, cols).
+    spacing
+        ``(z, y, x)`` in mm, in place of the scan's. Without any there are no sizes.
+    probe
+        The side of the array at which the probe lies.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The lesions table: a row a lesion, most confident first. It is empty if none is found.
+
+    Raises
+    ------
+    CaseError
+        If the scan cannot be searched, so that finding nothing would mean nothing.
+    """
+    run = Run("score", Execution(backend, progress=False), Summary())
+    model = use_model(run, model)
+    if isinstance(pixels, str | PathLike):
+        from gpucad.archive.read import read
+
+        pixels = read(pixels)
+    source = open_source(run, pixels, model, "auto", None, None, spacing, probe)
+
+    def refuse_unjudged(_: Case, results: list[Result]) -> None:
+        for result in results:
+            if result.number is None and (result.status == "error" or result.review):
+                result.raise_fault()
+
+    batches: list[Scored] = []
+    list(score_chunks(model, source.chunks(None, refuse_unjudged), backend, batches.append))
+    return lesion_table(batches[0].lesions)
 
 
 def use_model(run: Run, model: Model | AnyPath) -> Model:
@@ -105,7 +182,7 @@ def use_model(run: Run, model: Model | AnyPath) -> Model:
 
 def _explained(chunk: pd.DataFrame) -> pd.DataFrame:
     """Say why a case needs the mask that it lacks."""
-    lacking = (chunk["region"] == "mask") & chunk["message"].str.startswith("no mask")
+    lacking = (chunk["region"] == "mask") & (chunk["cause"] == "no mask")
     return chunk.assign(message=chunk["message"].mask(lacking, _NEEDS_MASKS))
 
 

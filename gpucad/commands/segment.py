@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -12,10 +14,13 @@ from gpucad.archive.manifest import relative_to
 from gpucad.commands.outputs import claim_folder
 from gpucad.commands.regions import region_for_segmenting
 from gpucad.commands.run import AnyPath, Run, user_path
-from gpucad.commands.summary import Summary, counted
-from gpucad.engine.settings import Execution, Settings
+from gpucad.commands.sources import Archive, Input
+from gpucad.commands.summary import Summary
+from gpucad.engine.jobs import Execution
+from gpucad.lesions import Plan
+from gpucad.outputs.tables import mask_table
 from gpucad.tables.write import write_table
-from gpucad.words import BackendName, Region
+from gpucad.words import BackendName, Probe, Region
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -24,11 +29,13 @@ MANIFEST = "cases.csv"
 
 
 def segment_archive(
-    input: AnyPath,
+    input: Input,
     output: AnyPath,
     *,
     region: Region | None = None,
     axis: int = 0,
+    spacing: Sequence[float] | None = None,
+    probe: Probe | None = None,
     labels: AnyPath | None = None,
     backend: BackendName = "auto",
     workers: int | None = None,
@@ -38,7 +45,7 @@ def segment_archive(
     quiet: bool = False,
     summary: Summary | None = None,
 ) -> pd.DataFrame:
-    """Outline every case's lesion, and write its mask in the image's own geometry.
+    """Outline every case's lesions, and write their mask in the image's own geometry.
 
     Parameters
     ----------
@@ -52,32 +59,35 @@ def segment_archive(
     Returns
     -------
     pandas.DataFrame
-        What ``cases.csv`` holds: a manifest with a row a lesion.
+        What ``cases.csv`` holds: a manifest with a row a mask.
     """
-    from gpucad.engine.run import segment_cases
+    from gpucad.outputs.masks import DRAFTS, check_free, place_masks, safe_stems
 
     execution = Execution(backend, workers, scheduler, not quiet, timeout)
     run = Run("segment", execution, summary or Summary())
     folder = user_path(output)
     check_axis(axis)
-    run.find(input, labels, reserved=["dice"])
-    # Of the settings, the recipe has no bearing on a contour.
-    settings = Settings("breast", region_for_segmenting(run.cases, region), axis)
-    run.facts["settings"] = {"region": settings.region, "axis": axis}
-    where = run.note_backend()
-
+    run.find(input, labels, reserved=["dice", "lesions"])
+    run.give_geometry(spacing, probe)
+    plan = Plan(region_for_segmenting(run.cases, region), axis=axis, masks=True, sizes=False)
+    # A mask from an earlier run is a reference or a prompt like any other.
+    cases = [replace(case, region=None) if case.region else case for case in run.cases]
+    masks = folder.absolute() / "masks"
+    drafts, stems = masks / DRAFTS, safe_stems(case.id for case in cases)
     with claim_folder(run, folder, [MANIFEST], overwrite):
-        run.say(f"Segmenting {counted(len(run.cases), 'case')}: region {settings.region}, {where}")
-        with segment_cases(run.cases, settings, execution, folder, overwrite) as table:
-            (manifest,) = run.summary.counting([table])
-            if series := {str(case.image) for case in run.cases if case.series}:
-                is_series = manifest["image"].isin(series)
-                manifest["whole_series"] = is_series.map({True: "yes", False: ""})
-            relative = relative_to(folder)
-            for column in ("image", "mask"):
-                manifest[column] = [cell and relative(Path(cell)) for cell in manifest[column]]
-            write_table([manifest], folder / MANIFEST)
-
+        check_free(masks, stems, cases, overwrite)
+        analysed = list(Archive(run, cases, plan).results(drafts / "journal", drafts))
+        # It goes first, as it vouches for drafts that are about to move.
+        (drafts / "journal").unlink()
+        paths = place_masks(masks, stems, [results for _, results in analysed])
+        rows = [(case, result) for case, results in analysed for result in results]
+        relative = relative_to(folder)
+        images = [relative(case.image) for case, _ in rows]
+        manifest = mask_table(rows, images, [relative(p) if p else "" for p in paths], plan)
+        run.summary.count(manifest)
+        del manifest["cause"]
+        write_table([manifest], folder / MANIFEST)
+        shutil.rmtree(drafts)
         if len(dice := manifest["dice"].dropna()):
             run.say(f"Mean Dice with the given masks: {dice.mean():.3f} over {len(dice):,}")
         run.finish(folder)

@@ -1,25 +1,31 @@
-"""Where a command's features come from: measured from an archive, or read from their table."""
+"""Where a command's features come from: an archive, one scan in memory, or their table."""
 
-from collections.abc import Generator, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
+from gpucad.archive.arrays import as_case
 from gpucad.archive.axes import check_axis
-from gpucad.archive.cases import Case, whole_scans
-from gpucad.backend import resolve_backend
+from gpucad.archive.cases import Case, LoadedCase, whole_scans
+from gpucad.archive.scans import Scan
+from gpucad.arrays import Array
+from gpucad.backend import resolve_backend, select_backend
 from gpucad.commands.regions import region_for_model, region_for_recipe
 from gpucad.commands.run import AnyPath, Run, user_path
 from gpucad.commands.summary import counted
 from gpucad.engine.journal import journal_path
-from gpucad.engine.settings import Settings
 from gpucad.errors import InputError
-from gpucad.features.table import is_features_table, table_dtypes
+from gpucad.features.recipes import RECIPES, groups_of, versions_of
+from gpucad.features.table import is_features_table, recipe_columns, table_dtypes, with_every_column
+from gpucad.lesions import Plan, Result, scan_id
+from gpucad.outputs.tables import feature_chunks
 from gpucad.tables.read import column_names, read_table
 from gpucad.tables.write import BLOCK_ROWS
-from gpucad.words import Recipe, Region, check_word
+from gpucad.words import Probe, Recipe, Region, check_word
 
 if TYPE_CHECKING:
     from gpucad.classifier.model import Model
@@ -27,35 +33,71 @@ if TYPE_CHECKING:
 
 Input: TypeAlias = AnyPath | pd.DataFrame
 Chunks: TypeAlias = Generator[pd.DataFrame, None, None]
+Analysed: TypeAlias = tuple[Case, list[Result]]
+# Sees each case's results before they become rows, and may change them.
+Watch: TypeAlias = Callable[[Case, list[Result]], object]
+
+IN_MEMORY_ID = "scan"
 
 
 @dataclass(frozen=True)
 class Archive:
-    """Cases that are yet to be measured."""
+    """Cases that are yet to be analysed.
+
+    Attributes
+    ----------
+    loaded
+        The pixels of its one case, if they were given in memory.
+    """
 
     run: Run
     cases: list[Case]
-    settings: Settings
+    plan: Plan
+    recipe: Recipe | None = None
+    loaded: LoadedCase | None = None
 
-    def chunks(self, output: Path | None) -> Chunks:
-        """Measure the cases, with a journal beside the output if there is one."""
-        from gpucad.engine.run import measure_archive
+    def results(self, journal: Path | None, drafts: Path | None = None) -> Iterator[Analysed]:
+        """Yield each case with its results. Those of every command pass through here."""
+        from gpucad.engine.coordinator import analyse_archive
 
-        run, settings = self.run, self.settings
-        run.facts["settings"] = asdict(settings)
-        run.say(
-            f"Measuring {counted(len(self.cases), 'case')}: recipe {settings.recipe}, "
-            f"region {settings.region}, {run.note_backend()}"
+        run, plan = self.run, self.plan
+        described = {"recipe": self.recipe} if self.recipe else {}
+        run.facts["settings"] = described | {"region": plan.region, "axis": plan.axis}
+        run.facts["measured"] = versions_of(plan.groups, plan.region)
+        work, recipe = (
+            ("Measuring", f"recipe {self.recipe}, ") if self.recipe else ("Segmenting", "")
         )
-        journal = None if output is None else journal_path(output)
-        yield from measure_archive(self.cases, settings, run.execution, journal)
+        cases = counted(len(self.cases), "case")
+        run.say(f"{work} {cases}: {recipe}region {plan.region}, {run.note_backend()}")
+        analysed: Iterable[Analysed]
+        if self.loaded is None:
+            analysed = analyse_archive(self.cases, plan, run.execution, journal, drafts)
+        else:
+            from gpucad.pipeline import analyse
+
+            (results,) = analyse([self.loaded], plan, select_backend(run.local_backend))
+            analysed = [(self.cases[0], results)]
+        for case, results in analysed:
+            run.summary.placeholder_spacing += "has_placeholder_spacing" in results[0].facts
+            yield case, results
+
+    def chunks(self, output: Path | None, watch: Watch | None = None) -> Chunks:
+        """Yield the features table, with a journal beside the output if there is one."""
+
+        def watched() -> Iterator[Analysed]:
+            for case, results in self.results(output and journal_path(output)):
+                if watch is not None:
+                    watch(case, results)
+                yield case, results
+
+        yield from feature_chunks(watched(), self.plan)
 
     def thumbnails(self) -> "Thumbnails":
         """Return what draws the cases for a report."""
         from gpucad.report.thumbnails import Thumbnails
 
-        settings = self.settings
-        return Thumbnails(self.cases, settings.region, settings.axis, self.run.local_backend)
+        plan = self.plan
+        return Thumbnails(self.cases, plan.region, plan.axis, self.run.local_backend, self.loaded)
 
 
 @dataclass(frozen=True)
@@ -64,6 +106,8 @@ class Table:
 
     Attributes
     ----------
+    needed
+        The features to read. If none is named, they are the recipe's.
     asked
         The region and axis that the user named, which the table must then have.
     """
@@ -71,17 +115,20 @@ class Table:
     run: Run
     rows: Path | pd.DataFrame
     recipe: Recipe
+    needed: tuple[str, ...]
     labels: AnyPath | None
     asked: dict[str, object]
 
-    def chunks(self, output: Path | None) -> Chunks:
-        """Read the recipe's features, and no image."""
+    def chunks(self, output: Path | None, watch: Watch | None = None) -> Chunks:
+        """Read the recipe's features, and no image. There are no results to watch."""
         self.run.facts["backend"] = resolve_backend(self.run.local_backend)
         names = column_names(self.rows) if isinstance(self.rows, Path) else list(self.rows)
         relabelled = None if self.labels is None else self._relabel(self.labels)
         settings: dict[str, object] = {"recipe": self.recipe}
         empty = True
-        for chunk in self._read(table_dtypes(names, self.recipe)):
+        features = self.needed or recipe_columns(self.recipe, names)
+        dtypes = table_dtypes(names, features, self.recipe)
+        for chunk in map(with_every_column, self._read(dtypes)):
             if relabelled is not None:
                 new = relabelled.reindex(chunk["id"]).set_axis(chunk.index)
                 chunk[list(new)] = new.where(new.notna(), chunk[list(new)])
@@ -117,7 +164,7 @@ class Table:
         columns = dict.fromkeys(["id", "label", "group", "grouped_by"], "str")
         rows = pd.concat(chunk.drop_duplicates("id") for chunk in self._read(columns))
         cases = [
-            Case(name, Path(name.partition("#")[0]), label=label or None, patient=patient)
+            Case(name, Path(scan_id(name)), label=label or None, patient=patient)
             for name, label, group, grouped_by in rows.drop_duplicates("id").to_numpy()
             for patient in [group if grouped_by == "patient" else None]
         ]
@@ -132,15 +179,17 @@ class Table:
 
 def open_source(
     run: Run,
-    source: Input,
+    source: Input | Scan | Array,
     use: "Recipe | Model",
     region: Region | None,
     axis: int | None,
     labels: AnyPath | None,
+    spacing: Sequence[float] | None = None,
+    probe: Probe | None = None,
     labelled_only: bool = False,
 ) -> Archive | Table:
     """Find an input's cases and settle how to measure them, for a recipe or as a model needs."""
-    recipe = use if isinstance(use, str) else use.recipe
+    recipe, needed = (use, ()) if isinstance(use, str) else (use.recipe, use.needed)
     check_word("recipe", recipe, Recipe)
     if region is not None:
         check_word("region", region, Region)
@@ -148,31 +197,52 @@ def open_source(
     if not isinstance(use, str) and axis not in (None, use.axis):
         raise InputError(f"the model slices along axis {use.axis}, not {axis}: leave --axis out")
 
-    if isinstance(source, pd.DataFrame) and "image" in source:
-        raise InputError("a DataFrame must hold features: save a manifest, and give its path")
-    if isinstance(source, pd.DataFrame) or holds_features(source):
-        rows = source if isinstance(source, pd.DataFrame) else run.uses("input", source)
+    if holds_features(source):
+        if spacing is not None or probe is not None:
+            raise InputError(
+                "a features table is measured already: leave --spacing and --probe out"
+            )
+        rows = run.uses("input", source) if isinstance(source, str | PathLike) else source
         if labels is not None:
             run.uses("labels", labels)
-        return Table(run, rows, recipe, labels, {"region": region, "axis": axis})
+        return Table(run, rows, recipe, needed, labels, {"region": region, "axis": axis})
 
-    run.find(source, labels)
+    is_listed = isinstance(source, str | PathLike | pd.DataFrame)
+    if is_listed:
+        run.find(source, labels)
+    else:
+        run.cases = [Case(IN_MEMORY_ID, Path(IN_MEMORY_ID))]
+    run.give_geometry(spacing, probe)
     cases = _labelled(run) if labelled_only else run.cases
     if isinstance(use, str):
-        settings = Settings(recipe, region_for_recipe(cases, recipe, region), axis or 0)
+        plan = Plan(region_for_recipe(cases, recipe, region), RECIPES[recipe], axis or 0)
     else:
-        settings = Settings(recipe, region_for_model(cases, use.region, region), use.axis)
+        plan = Plan(region_for_model(cases, use.region, region), groups_of(needed), use.axis)
         if use.region == "mask":
             cases = [replace(case, mask=None) if case.region else case for case in cases]
-    if settings.region in ("field", "auto"):
+        if outdated := use.outdated():
+            run.facts["newer_than_model"] = outdated
+    if plan.region in ("field", "auto"):
         cases = whole_scans(cases)
-    return Archive(run, cases, settings)
+    return Archive(run, cases, plan, recipe, None if is_listed else _loaded(source, cases[0], plan))
 
 
-def holds_features(source: AnyPath) -> bool:
+def holds_features(source: Input | Scan | Array) -> bool:
     """Whether an input is a features table."""
+    if isinstance(source, pd.DataFrame):
+        return is_features_table(source.columns)
+    if not isinstance(source, str | PathLike):
+        return False
     path = user_path(source)
     return path.is_file() and is_features_table(column_names(path))
+
+
+def _loaded(pixels: Scan | Array, case: Case, plan: Plan) -> LoadedCase:
+    from gpucad.pipeline import scan_facts
+
+    scan = as_case(pixels, None, None, on_host=True).scan
+    facts = scan_facts(scan, plan.axis)
+    return LoadedCase(scan, spacing=case.spacing, probe=case.probe, facts=facts)
 
 
 def _labelled(run: Run) -> list[Case]:

@@ -18,11 +18,15 @@ class Summary:
     statuses, predictions, grey_mappings
         Cases by their value in that column.
     errors, examples
-        Error rows by cause, and the first id and message of each cause.
+        Error rows and unreadable folders by cause, and the first id and message of each cause.
     unlabelled
         Cases left out of training or evaluation: labelled normal, or not at all.
     skipped
         Paths in the input folder that are no case, and why.
+    unreadable
+        Those of them that are folders which could not be listed, and may hold cases.
+    placeholder_spacing
+        Cases whose header states 1 mm along every axis, which counts as unknown.
     """
 
     statuses: Counter[str] = field(default_factory=Counter)
@@ -32,17 +36,29 @@ class Summary:
     examples: dict[str, tuple[str, str]] = field(default_factory=dict)
     unlabelled: int = 0
     skipped: dict[str, str] = field(default_factory=dict)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    placeholder_spacing: int = 0
 
     def counting(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """Pass a table's chunks on, counting each case once even if it spans several."""
         previous = None
         for chunk in chunks:
             if len(chunk):
-                self._count(chunk[~chunk["id"].duplicated() & (chunk["id"] != previous)])
+                # A case is ok if any of its lesions is.
+                is_ok = chunk["status"] == "ok"
+                rows = is_ok | ~chunk["id"].isin(chunk["id"][is_ok].unique())
+                first = rows & ~chunk["id"].where(rows).duplicated()
+                self.count(chunk[first & (chunk["id"] != previous)])
                 previous = chunk["id"].iloc[-1]
             yield chunk
 
-    def _count(self, cases: pd.DataFrame) -> None:
+    def add_error(self, cause: str, name: str, detail: str) -> None:
+        """Count one fault."""
+        self.errors[cause] += 1
+        self.examples.setdefault(cause, (name, detail))
+
+    def count(self, cases: pd.DataFrame) -> None:
+        """Count a table with a row a case."""
         self.statuses.update(cases["status"].tolist())
         measured = cases[cases["status"] == "ok"]
         for column, counts in (
@@ -52,10 +68,8 @@ class Summary:
             if column in measured:
                 counts.update(measured[column].tolist())
         failed = cases[cases["status"] == "error"]
-        for case, message in zip(failed["id"].tolist(), failed["message"].tolist(), strict=True):
-            cause, _, detail = message.partition(": ")
-            self.errors[cause] += 1
-            self.examples.setdefault(cause, (case, detail))
+        for name, cause, message in failed[["id", "cause", "message"]].to_numpy().tolist():
+            self.add_error(cause or message, name, message.removeprefix(cause).removeprefix(": "))
 
     def lines(self) -> list[str]:
         """Return the closing summary."""
@@ -69,6 +83,11 @@ class Summary:
             lines.append(f"  {count:,} {cause}, such as {case}" + (f": {detail}" if detail else ""))
         if len(self.errors) > _MOST_CAUSES:
             lines.append(f"  and {counted(len(self.errors) - _MOST_CAUSES, 'rarer cause')}")
+        if self.placeholder_spacing:
+            lines.append(
+                f"No sizes in mm for {counted(self.placeholder_spacing, 'case')} whose header "
+                "states 1 mm along every axis, which is a placeholder: give --spacing Z,Y,X"
+            )
         if len(self.grey_mappings) > 1:
             mappings = ", ".join(f"{name} ({n:,})" for name, n in self.grey_mappings.most_common())
             lines.append(f"The archive mixes grey mappings, so textures may differ: {mappings}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
@@ -13,9 +14,9 @@ from gpucad.commands.outputs import claim_file, output_path
 from gpucad.commands.run import AnyPath, Run
 from gpucad.commands.sources import Input, open_source
 from gpucad.commands.summary import Summary
+from gpucad.engine.jobs import Execution
 from gpucad.engine.progress import progress
-from gpucad.engine.settings import Execution
-from gpucad.words import BackendName, Recipe, Region, SvmKernel
+from gpucad.words import BackendName, Probe, Recipe, Region, SvmKernel
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,6 +29,8 @@ def train(
     recipe: Recipe,
     region: Region | None = None,
     axis: int | None = None,
+    spacing: Sequence[float] | None = None,
+    probe: Probe | None = None,
     labels: AnyPath | None = None,
     kernel: SvmKernel = TrainingOptions.kernel,
     sensitivity: float | None = None,
@@ -46,7 +49,7 @@ def train(
     Parameters
     ----------
     input
-        A folder, a manifest, or a features table as a file or a DataFrame. Images and their
+        A folder, or a manifest or a features table as a file or a DataFrame. Images and their
         features table give the same model.
     output
         The model's JSON file.
@@ -59,7 +62,9 @@ def train(
     execution = Execution(backend, workers, scheduler, not quiet, timeout)
     run = Run("train", execution, summary or Summary())
     path = output_path(output)
-    source = open_source(run, input, recipe, region, axis, labels, labelled_only=True)
+    source = open_source(
+        run, input, recipe, region, axis, labels, spacing, probe, labelled_only=True
+    )
     require_both_classes(source)
 
     with claim_file(run, path, overwrite):

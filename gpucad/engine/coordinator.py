@@ -1,4 +1,4 @@
-"""Deciding what is left to do, and whether it needs workers."""
+"""Running an archive: deciding what is left to do, and whether it needs workers."""
 
 import os
 from collections import deque
@@ -6,37 +6,65 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice, starmap
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import xxhash
 
 from gpucad.archive.cases import Case
 from gpucad.backend import resolve_backend
 from gpucad.engine.forking import ChildLostError, in_child
-from gpucad.engine.jobs import CASE_WORK, Job, resized, task_of
-from gpucad.engine.journal import Journal
-from gpucad.engine.outcomes import Outcome, suspect
+from gpucad.engine.jobs import CASE_WORK, Execution, Job, resized, tasks_of
+from gpucad.engine.journal import Entry, Journal, case_keys, open_journal
 from gpucad.engine.progress import progress, say
-from gpucad.engine.recovery import BrokenBackendError
-from gpucad.engine.settings import Execution
-from gpucad.engine.worker import load_batch, run_batch, stage_of
+from gpucad.engine.worker import BrokenBackendError, load_batch, run_batch
 from gpucad.errors import CaseError
+from gpucad.lesions import Plan, Result
 
 # About what one core, or one GPU, does in the time that its cluster takes to start.
 SMALL_JOB_WORK = {"cpu": 1 << 27, "cuda": 1 << 31}
 LOCAL_RESTARTS = 2
 PROBES = 16
 
-Record: TypeAlias = Callable[[Sequence[Outcome]], None]
+Record: TypeAlias = Callable[[Sequence[Entry]], None]
 
 
-def fill_journal(
+def analyse_archive(
+    cases: Sequence[Case],
+    plan: Plan,
+    execution: Execution,
+    journal: Path | None,
+    drafts: Path | None = None,
+) -> Iterator[tuple[Case, list[Result]]]:
+    """Analyse every case that the journal lacks, then yield each case with its results, in order.
+
+    Workers have stopped before the first is yielded.
+
+    Parameters
+    ----------
+    journal
+        Where finished cases are kept between runs. None keeps nothing.
+    drafts
+        The folder that workers write the masks into, if they are to.
+    """
+    keys = case_keys(cases, plan)
+    if drafts:  # Two rows that name the same lesion still get a file each.
+        ids = (ascii(case.id).encode() for case in cases)
+        keys = [xxhash.xxh3_128_digest(key + name) for key, name in zip(keys, ids, strict=True)]
+    job = Job(plan, execution.backend, execution.timeout, drafts)
+    with open_journal(journal) as opened:
+        _fill_journal(opened, dict(zip(keys, cases, strict=True)), job, execution)
+        yield from zip(cases, opened.results(keys), strict=True)
+
+
+def _fill_journal(
     journal: Journal, cases: Mapping[bytes, Case], job: Job, execution: Execution
 ) -> None:
-    """Record an outcome for each case, by key, that is new, changed or failed last time."""
+    """Record an entry for each case, by key, that is new, changed or failed last time."""
     if execution.scheduler is None:
         job = replace(job, backend=resolve_backend(job.backend))
-    states = journal.states()
+    states = journal.states(list(cases), job.plan)
     left = {key: case for key, case in cases.items() if states.get(key) != "done"}
     if execution.progress and len(left) < len(cases):
         say(f"{len(cases) - len(left):,} of {len(cases):,} cases are already in the journal")
@@ -45,11 +73,11 @@ def fill_journal(
 
     with progress(len(left), "cases", execution.progress) as advance:
 
-        def record(outcomes: Sequence[Outcome]) -> None:
-            journal.record(outcomes)
-            for outcome in outcomes:
-                del left[outcome.key]
-            advance(len(outcomes))
+        def record(entries: Sequence[Entry]) -> None:
+            journal.record(entries)
+            for entry in entries:
+                del left[entry.key]
+            advance(len(entries))
 
         untried = len(left.keys() - states.keys())
         asked = execution.scheduler is not None or min(execution.workers or 1, untried) > 1
@@ -65,13 +93,15 @@ def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record
     Only a child opens the files. It sends the tasks' true sizes, and then each case's pixels.
     """
     small = SMALL_JOB_WORK[job.backend]
-    most = small // CASE_WORK + 1
-    tasks = deque(task_of(key, case) for key, case in islice(left.items(), most))
+    if len(left) * CASE_WORK > small:
+        return
+    tasks = deque(tasks_of(left))
     if job.work(tasks) > small:
         return
     # Should a kernel take this process down, the next run will hand these cases to workers.
-    journal.record(suspect(task.key, CaseError("not finished")) for task in tasks)
-    stage_of(job)  # or the child would import it too
+    journal.record(Entry.suspect(key, CaseError("not finished"), job.plan) for key in left)
+    import gpucad.archive.load
+    import gpucad.pipeline  # noqa: F401  (or the child would import them too)
 
     def read() -> Iterator[Any]:
         sized = resized(tasks)
@@ -86,8 +116,8 @@ def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record
     ):
         sized = next(pipe)
         if job.work(sized) <= small:
-            for outcomes in run_batch(job, sized, pipe):
-                record(outcomes)
+            for entries in run_batch(job, sized, pipe):
+                record(entries)
 
 
 def _run_on_workers(
@@ -97,13 +127,13 @@ def _run_on_workers(
     from gpucad.engine.dispatch import dispatch
 
     def run_on(cluster: AbstractContextManager[Any], job: Job) -> None:
-        tasks = starmap(task_of, left.items())
+        tasks = tasks_of(left)
         with (
             cluster as client,
             closing(dispatch(client, job, tasks, execution.backends)) as batches,
         ):
-            for outcomes in batches:
-                record(outcomes)
+            for entries in batches:
+                record(entries)
 
     if execution.scheduler is not None:
         probes = _probes(list(left.values()), job)

@@ -1,22 +1,14 @@
 """Imported only by the process from which local CPU workers are forked, to make it ready."""
 
 import gc
-import sys
 from contextlib import suppress
 from importlib import import_module
 
 from gpucad.engine.launcher import read_order
 
-_BLAS = "scipy.linalg.cython_blas"
-
 # Imports make many objects and no garbage: collecting meanwhile would add a fifth to their time.
 gc.disable()
 import_module("distributed")
-
-# Numba would import scipy.linalg, only to learn whether np.convolve may call BLAS. No kernel does.
-sys.modules[_BLAS] = None  # type: ignore[assignment]
-import_module("numba.np.arraymath")
-del sys.modules[_BLAS]
 
 # Each worker meets the same fault again, and can report it.
 with suppress(Exception):

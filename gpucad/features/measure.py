@@ -1,152 +1,188 @@
-"""Measuring cases: region, then the backend's sums, then features."""
+"""Measuring lesions: choosing each one's slices, and running the feature groups on all at once."""
 
 from collections.abc import Sequence
-from functools import partial
-from math import nan
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.archive.arrays import is_on_device
-from gpucad.archive.cases import LoadedCase
 from gpucad.archive.scans import Scan
-from gpucad.arrays import Floats, Integers
-from gpucad.backend import Backend, texture_totals
+from gpucad.arrays import Floats, Integers, is_on_device
+from gpucad.backend import Backend
 from gpucad.errors import CaseError
-from gpucad.features.autocovariance import autocovariance_features
-from gpucad.features.foreign import flag_foreign
-from gpucad.features.recipes import RECIPES
-from gpucad.features.regions import Extent, find_extents, volume_mm3, within_tissue
-from gpucad.features.samples import Samples
-from gpucad.features.slabs import REACH, Slab, cut, gather
-from gpucad.features.texture import counted_pixels, texture_features
-from gpucad.planes import plane_table
-from gpucad.words import Recipe, Region
+from gpucad.features import slabs
+from gpucad.features.groups import FeatureGroup, texture
+from gpucad.features.sections import Section
+from gpucad.features.slabs import REACH
+from gpucad.lesions import Lesion
 
 FEWEST_PIXELS = 64
 
 
-def measure_cases(
-    cases: Sequence[LoadedCase], recipe: Recipe, region: Region, backend: Backend
+class SampledLesion(NamedTuple):
+    """A lesion in its scan, whose probe is at row 0, with the slices to measure and their areas."""
+
+    scan: Scan
+    lesion: Lesion
+    slices: Integers
+    pixels: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class LesionBatch:
+    """What a feature group measures.
+
+    Attributes
+    ----------
+    slabs, sampled
+        The lesions as the texture kernels take them, and which of those slices are the samples.
+    texture_totals
+        Each sample's, if a group of the run takes them.
+    """
+
+    lesions: list[SampledLesion]
+    slabs: slabs.Batches
+    sampled: Integers
+    texture_totals: Floats | None
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        """The lesions as the shape's and the radiologists' features take them."""
+        return [
+            Section(scan.pixels, one.mask, one.corner, slices, _sides(scan), scan.tissue)
+            for scan, one, slices, _ in self.lesions
+        ]
+
+
+class Samples(NamedTuple):
+    """One lesion's rows: their slices, their counted pixels and their features, never NaN."""
+
+    slices: Integers
+    pixels: Integers
+    values: Floats
+
+
+def measure_lesions(
+    lesions: Sequence[tuple[Scan, Lesion]], groups: Sequence[FeatureGroup], backend: Backend
 ) -> list[Samples | CaseError]:
-    """Measure a recipe in each case. A case's result does not depend on the others."""
-    extents = find_extents(cases, region, backend, needs_mask="convex_deficit" in RECIPES[recipe])
-    # Pixels that are on the device already have no copy to hide, only launches to save.
-    is_resident = all(is_on_device(case.scan.pixels) for case in cases)
-    most_voxels = backend.BATCH_VOXELS * (8 if is_resident else 1)
-    slabs = (
-        slab
-        for index, (case, extent) in enumerate(zip(cases, extents, strict=True))
-        if isinstance(extent, Extent)
-        for slab in cut(
-            index,
-            case.scan.pixels,
-            *within_tissue(extent.mask, case.scan.tissue, backend),
-            most_voxels,
-        )
-    )
-    batches = list(gather(slabs, most_voxels))
-    measured = backend.map_batches(partial(_measure_batch, recipe, backend), batches)
+    """Measure the groups in each lesion. A lesion's result does not depend on the others.
 
-    parts: list[list[Samples]] = [[] for _ in cases]
-    for batch, results in zip(batches, measured, strict=True):
-        for slab, samples in zip(batch, results, strict=True):
-            parts[slab.case].append(samples)
-    return [
-        _join(found, case.scan, extent, recipe, region, backend)
-        if isinstance(extent, Extent)
-        else flag_foreign(extent, case.scan, backend)
-        for found, case, extent in zip(parts, cases, extents, strict=True)
-    ]
+    There is a row for each sampled slice, in which a lesion's own features repeat. If no group is
+    of slices, a lesion has one row, numbered as its largest slice.
+    """
+    results = [_refusal(scan, lesion, groups) for scan, lesion in lesions]
+    accepted = [at for at, refusal in enumerate(results) if refusal is None]
+    measured = _measure([lesions[at] for at in accepted], groups, backend) if accepted else []
+    following = iter(measured)
+    return [refusal or next(following) for refusal in results]
 
 
-def _measure_batch(recipe: Recipe, backend: Backend, slabs: list[Slab]) -> list[Samples]:
-    """The features that come from kernels, for each slab's slices with enough counted pixels."""
-    planes = plane_table([slab.pixels.shape for slab in slabs])
-    pixels = backend.pack([slab.pixels for slab in slabs])
-    if slabs[0].region is None:
-        region = backend.field(pixels, planes)
-    else:
-        region = backend.pack([slab.region for slab in slabs])
-
-    columns = []
-    if "lbp" in RECIPES[recipe]:
-        is_alike = all(slab.counted is slab.region for slab in slabs)
-        inside = region if is_alike else backend.pack([slab.counted for slab in slabs])
-        totals = texture_totals(backend, pixels, inside, planes)
-        counted = counted_pixels(totals)
-        kept = np.flatnonzero(counted >= FEWEST_PIXELS)
-        columns.append(texture_features(totals[kept], counted[kept]))
-    else:
-        counted = np.concatenate([_count(slab, backend) for slab in slabs])
-        kept = np.flatnonzero(counted >= FEWEST_PIXELS)
-    if "autocovariance" in RECIPES[recipe]:
-        sums = backend.to_host(backend.autocovariance_sums(pixels, region, planes))
-        columns.append(autocovariance_features(sums[kept]))
-
-    values, counted = np.hstack(columns), counted[kept]
-    starts = np.cumsum([0, *(len(slab.pixels) for slab in slabs)])
-    edges = np.searchsorted(kept, starts).tolist()
-    return [
-        Samples(kept[a:b] + (slab.first - start), counted[a:b], values[a:b])
-        for slab, start, a, b in zip(slabs, starts.tolist(), edges, edges[1:], strict=False)
-    ]
+def sampled_slices(scan: Scan, lesion: Lesion, counted: Integers) -> Integers:
+    """Choose the slices of a lesion's box to measure, given each one's counted pixels."""
+    return np.flatnonzero(counted >= FEWEST_PIXELS)
 
 
-def _count(slab: Slab, backend: Backend) -> Integers:
-    inner = backend.to_host(slab.counted)[:, REACH:-REACH, REACH:-REACH]
-    return np.array([np.count_nonzero(plane) for plane in inner], np.int64)
+def _sides(scan: Scan) -> tuple[float, float]:
+    """A pixel's height and width, or their ratio where that alone is known."""
+    _, height, width = scan.spacing
+    return (height, width) if height > 0 and width > 0 else (scan.aspect, 1.0)
 
 
-def _join(
-    parts: list[Samples],
-    scan: Scan,
-    extent: Extent,
-    recipe: Recipe,
-    region: Region,
-    backend: Backend,
-) -> Samples | CaseError:
-    if not any(len(part.slices) for part in parts):
-        return _why_unmeasured(scan, extent, region)
-    slices = np.concatenate([part.slices for part in parts])
-    values = np.concatenate([part.values for part in parts])
-    if "convex_deficit" in RECIPES[recipe]:
-        values = np.hstack([values, _outline_features(scan, extent, slices, recipe, backend)])
-    volume = nan if region == "field" else volume_mm3(extent.mask, scan)
-    counted = np.concatenate([part.pixels for part in parts])
-    return Samples(slices, counted, values, volume, extent.confidence)
+def _refusal(scan: Scan, lesion: Lesion, groups: Sequence[FeatureGroup]) -> CaseError | None:
+    if lesion.mask is not None and not lesion.mask.size:
+        return _why_unmeasured(scan, lesion)
+    try:
+        for group in groups:
+            if group.check:
+                group.check(scan, lesion)
+    except CaseError as error:
+        return error.with_traceback(None)
+    return None
 
 
-def _outline_features(
-    scan: Scan, extent: Extent, slices: Integers, recipe: Recipe, backend: Backend
-) -> Floats:
-    """The features that the host measures for both backends."""
-    from gpucad.features.shape import shape_features
+def _measure(
+    lesions: Sequence[tuple[Scan, Lesion]], groups: Sequence[FeatureGroup], backend: Backend
+) -> list[Samples | CaseError]:
+    batch, every = _sample(lesions, groups, backend)
+    values = _values(batch, groups, backend) if batch.lesions else np.empty(0)
+    is_sliced = any(group.level == "slice" for group in groups)
+    results: list[Samples | CaseError] = []
+    row = 0
+    for (scan, lesion), (_, _, slices, pixels) in zip(lesions, every, strict=True):
+        if not len(slices):
+            results.append(_why_unmeasured(scan, lesion))
+            continue
+        if not is_sliced:
+            slices, pixels = slices[[pixels.argmax()]], pixels.sum(keepdims=True)
+        results.append(Samples(slices, pixels, values[row : row + len(slices)]))
+        row += len(slices)
+    return results
 
-    mask = backend.to_host(extent.mask)
-    shapes = np.array([shape_features(mask[k]) for k in slices])
-    if "shape" not in RECIPES[recipe]:
-        return shapes[:, :1]
-    from gpucad.features.lesion import lesion_features
 
-    pixels = backend.to_host(scan.pixels)
-    tissue = None if scan.tissue is None else np.broadcast_to(scan.tissue, mask.shape)
+def _sample(
+    lesions: Sequence[tuple[Scan, Lesion]], groups: Sequence[FeatureGroup], backend: Backend
+) -> tuple[LesionBatch, list[SampledLesion]]:
+    """Return the batch of the lesions that have a slice to measure, and every lesion's slices."""
+    takes_texture = [group.measure is texture for group in groups]
+    # The texture kernel finds the scanned field itself, which spares the host a mask.
     lesions = [
-        lesion_features(pixels[k], mask[k], scan.spacing[1:], None if tissue is None else tissue[k])
-        for k in slices
+        (scan, Lesion.around(slabs.scanned_field(scan, backend)))
+        if lesion.mask is None and (scan.tissue is not None or not all(takes_texture))
+        else (scan, lesion)
+        for scan, lesion in lesions
     ]
-    return np.hstack([shapes, lesions])
+    # Pixels that are on the device already have no copy to hide, only launches to save.
+    is_resident = all(is_on_device(scan.pixels) for scan, _ in lesions)
+    most_voxels = backend.BATCH_VOXELS * (8 if is_resident else 1)
+    cuts = (slab for pair in lesions for slab in slabs.cut(*pair, most_voxels, backend))
+    batches = list(slabs.gather(cuts, most_voxels))
+
+    totals = None
+    if batches and any(takes_texture):
+        from gpucad.features.texture import counted_pixels
+
+        totals = slabs.texture_sums(batches, backend)
+        counted = counted_pixels(totals)
+    else:
+        counted = slabs.count_pixels(batches, backend)
+
+    every, rows, start = [], [], 0
+    for scan, lesion in lesions:
+        depth = lesion.box.window[0]
+        own = counted[start : start + depth.stop - depth.start]
+        kept = sampled_slices(scan, lesion, own)
+        every.append(SampledLesion(scan, lesion, kept + depth.start, own[kept]))
+        rows.append(kept + start)
+        start += len(own)
+    sampled = np.concatenate(rows)
+    measurable = [one for one in every if len(one.slices)]
+    totals = None if totals is None else totals[sampled]
+    return LesionBatch(measurable, batches, sampled, totals), every
 
 
-def _why_unmeasured(scan: Scan, extent: Extent, region: Region) -> CaseError:
+def _values(batch: LesionBatch, groups: Sequence[FeatureGroup], backend: Backend) -> Floats:
+    measured = {run: run(batch, backend) for run in dict.fromkeys(g.measure for g in groups)}
+    is_mixed = len({group.level for group in groups}) > 1
+    counts = [len(one.slices) for one in batch.lesions]
+    columns = [
+        np.repeat(column, counts) if is_mixed and group.level == "lesion" else column
+        for group in groups
+        for column in (measured[group.measure][name] for name in group.columns)
+    ]
+    return np.array(columns, np.float64).T
+
+
+def _why_unmeasured(scan: Scan, lesion: Lesion) -> CaseError:
     rows, cols = scan.pixels.shape[1:]
     needed = f"a slice needs {FEWEST_PIXELS} pixels that lie {REACH} or more from its edge"
     if max(rows - 2 * REACH, 0) * max(cols - 2 * REACH, 0) < FEWEST_PIXELS:
         return CaseError("image too small", f"it is {cols}×{rows}, and {needed}")
-    if region == "field":
+    if lesion.mask is None:
         if not scan.pixels.any():
             return CaseError("blank image", "every pixel is zero")
         return CaseError("scanned field too small", needed)
-    if extent.mask is not None and not extent.mask.any():
+    if lesion.is_empty:
         return CaseError("empty mask")
     hidden = "" if scan.tissue is None else " and from any overlay or non-tissue area"
     return CaseError("region too small", needed + hidden)

@@ -1,11 +1,16 @@
-"""Cutting cases into slabs of slices, and gathering slabs into batches of a backend's size."""
+"""The texture kernels over many lesions: slabs of slices, in batches of a backend's size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
-from gpucad.archive.arrays import is_on_device
-from gpucad.arrays import Array
-from gpucad.spans import span
+import numpy as np
+
+from gpucad.archive.scans import Scan
+from gpucad.arrays import Array, Floats, Integers, Mask
+from gpucad.backend import Backend, texture_totals
+from gpucad.lesions import Lesion
+from gpucad.planes import plane_table
 
 # How far from a pixel its texture is read: 3 for the Laws window, and 1 for the masks.
 REACH = 4
@@ -13,36 +18,47 @@ REACH = 4
 
 @dataclass(frozen=True, eq=False)
 class Slab:
-    """Neighbouring slices of one case, cropped to what its region needs.
+    """Neighbouring slices of one lesion, cropped to what its texture needs.
 
     Attributes
     ----------
-    case, first
-        The case's position in its list, and the slab's first slice in the case.
     region, counted
-        Where autocovariance and texture are measured. None is the scanned field.
+        Where autocovariance and texture are measured: the lesion's tissue, and the part of it whose
+        texture reads tissue alone. None is the scanned field.
     """
 
-    case: int
-    first: int
     pixels: Array
     region: Array | None
     counted: Array | None
 
 
-def cut(
-    case: int, pixels: Array, region: Array | None, counted: Array | None, most_voxels: int
-) -> Iterator[Slab]:
-    """Yield the slabs that hold a case's region. Each has at least one slice."""
-    # On a device, finding the bounds costs more than the kernels spend on empty tiles.
-    whole = tuple(slice(0, size) for size in pixels.shape)
-    depth, rows, cols = whole if region is None or is_on_device(region) else _bounds(region)
-    step = max(most_voxels // max((rows.stop - rows.start) * (cols.stop - cols.start), 1), 1)
-    for first in range(depth.start, depth.stop, step):
-        part = slice(first, min(first + step, depth.stop)), rows, cols
+Batches: TypeAlias = Sequence[list[Slab]]
+
+
+def cut(scan: Scan, lesion: Lesion, most_voxels: int, backend: Backend) -> Iterator[Slab]:
+    """Yield slabs that hold each slice of a lesion's box, in order."""
+    depth, *sides = lesion.box.window
+    window = (
+        depth,
+        *(
+            slice(max(side.start - REACH, 0), min(side.stop + REACH, size))
+            for side, size in zip(sides, scan.pixels.shape[1:], strict=True)
+        ),
+    )
+    pixels = scan.pixels[window]
+    region = counted = None if lesion.mask is None else lesion.within(window)
+    if region is not None and scan.tissue is not None:
+        tissue = np.broadcast_to(scan.tissue, scan.pixels.shape)[window]
+        tissue = tissue if tissue.strides[0] else tissue[:1]
+        inside = backend.to_host(region)
+        region, counted = inside & tissue, inside & _eroded(tissue)
+    step = max(most_voxels // (pixels.shape[1] * pixels.shape[2]), 1)
+    for first in range(0, len(pixels), step):
+        part = slice(first, first + step)
         inside = None if region is None else region[part]
-        texture = inside if counted is None or counted is region else counted[part]
-        yield Slab(case, first, pixels[part], inside, texture)
+        yield Slab(
+            pixels[part], inside, inside if counted is None or counted is region else counted[part]
+        )
 
 
 def gather(slabs: Iterable[Slab], most_voxels: int) -> Iterator[list[Slab]]:
@@ -60,7 +76,60 @@ def gather(slabs: Iterable[Slab], most_voxels: int) -> Iterator[list[Slab]]:
         yield batch
 
 
-def _bounds(region: Array) -> tuple[slice, ...]:
-    depth = span(region.any(axis=(1, 2)))
-    footprint = region[depth].any(axis=0)
-    return depth, span(footprint.any(axis=1), REACH), span(footprint.any(axis=0), REACH)
+def texture_sums(batches: Batches, backend: Backend) -> Floats:
+    """Return the texture's totals in every slice of every slab."""
+
+    def work(slabs: list[Slab]) -> Floats:
+        pixels, planes = _packed(slabs, backend)
+        if slabs[0].counted is None:
+            return texture_totals(backend, pixels, backend.field(pixels, planes), planes)
+        return texture_totals(backend, pixels, backend.pack([s.counted for s in slabs]), planes)
+
+    return np.concatenate(backend.map_batches(work, batches))
+
+
+def autocovariance_sums(batches: Batches, backend: Backend) -> Integers:
+    """Return the sums of pairs in every slice of every slab."""
+
+    def work(slabs: list[Slab]) -> Integers:
+        pixels, planes = _packed(slabs, backend)
+        region = backend.pack([slab.region for slab in slabs])
+        return backend.to_host(backend.autocovariance_sums(pixels, region, planes))
+
+    return np.concatenate(backend.map_batches(work, batches))
+
+
+def count_pixels(batches: Batches, backend: Backend) -> Integers:
+    """Count what the texture kernel would, in every slice of every slab, without running it."""
+    inner = (backend.to_host(slab.counted) for slabs in batches for slab in slabs)
+    planes = (plane for stack in inner for plane in stack[:, REACH:-REACH, REACH:-REACH])
+    return np.array([np.count_nonzero(plane) for plane in planes], np.int64)
+
+
+def scanned_field(scan: Scan, backend: Backend) -> Mask:
+    """Return the field that the probe scanned, on the host."""
+    field = np.empty(scan.pixels.shape, bool)
+    tissue = None if scan.tissue is None else np.broadcast_to(scan.tissue, field.shape)
+    step = max(backend.BATCH_VOXELS // field[0].size, 1)
+    for first in range(0, len(field), step):
+        part = slice(first, first + step)
+        scanned = scan.pixels[part]
+        if tissue is not None:  # Text beside the tissue must not widen what was scanned.
+            scanned = backend.to_host(scanned) * tissue[part]
+        found = backend.field(backend.pack([scanned]), plane_table([scanned.shape]))
+        field[part] = backend.to_host(found).reshape(scanned.shape)
+    return field
+
+
+def _packed(slabs: list[Slab], backend: Backend) -> tuple[Array, Integers]:
+    stacks = [slab.pixels for slab in slabs]
+    return backend.pack(stacks), plane_table([stack.shape for stack in stacks])
+
+
+def _eroded(tissue: Mask) -> Mask:
+    kept = tissue.copy()
+    for along in (kept, kept.swapaxes(-1, -2)):
+        for step in (1, 1, REACH - 2):
+            along[..., step:] &= along[..., :-step]
+            along[..., :-step] &= along[..., step:]
+    return kept

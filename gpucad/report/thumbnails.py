@@ -10,11 +10,12 @@ from math import isfinite
 import numpy as np
 from PIL import Image, ImageFilter
 
-from gpucad.archive.cases import Case
+from gpucad.archive.axes import Turn
+from gpucad.archive.cases import Case, LoadedCase
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array, Mask, Pixels
-from gpucad.engine.settings import Settings
 from gpucad.errors import CaseError
+from gpucad.lesions import Plan, lesion_id, whole_window
 from gpucad.spans import span
 from gpucad.words import BackendName, Region
 
@@ -41,6 +42,7 @@ class Thumbnails:
     region: Region
     axis: int = 0
     backend: BackendName = "auto"
+    loaded: LoadedCase | None = None
 
     @cached_property
     def _by_id(self) -> dict[str, Case]:
@@ -67,23 +69,24 @@ class Thumbnails:
     def _outline(self, case_id: str) -> tuple[Scan, Mask]:
         """Load a lesion's scan, and find the region that was measured."""
         from gpucad.backend import select_backend
-        from gpucad.engine.prompts import load_prompted, region_of
-        from gpucad.features.regions import find_extents
+        from gpucad.pipeline import analyse, read_cases, with_spacing
 
         # A lesion of a label map is named {id}#{label}, and either part may hold a # of its own.
         stems = [case_id[:at] for at, mark in enumerate(f"{case_id}#") if mark == "#"]
         case = next((self._by_id[stem] for stem in reversed(stems) if stem in self._by_id), None)
         if case is None:
             raise CaseError("not among the cases")
-        settings = Settings("full", self.region, self.axis)  # the recipe moves no contour
-        lesion = next((each for each in load_prompted(case, settings) if each.id == case_id), None)
-        if lesion is None:
-            raise CaseError(_CHANGED)
-        backend = select_backend(self.backend)
-        (extent,) = find_extents([lesion], region_of(case, settings), backend, needs_mask=True)
-        if isinstance(extent, CaseError):
-            raise extent
-        return lesion.scan, backend.to_host(extent.mask)
+        plan = Plan(self.region, axis=self.axis, masks=True, sizes=False)
+        loaded = self.loaded or read_cases([case], plan)[0]
+        if isinstance(loaded, CaseError):
+            raise loaded
+        (results,) = analyse([loaded], plan, select_backend(self.backend))
+        result = next((one for one in results if lesion_id(case.id, one.name) == case_id), None)
+        if result is None or not result.mask:
+            raise (result and result.error) or CaseError(_CHANGED)
+        turn = Turn.of(loaded.scan, result.facts["probe"], self.axis)
+        scan = turn.scan(with_spacing(loaded))
+        return scan, turn.lesion(result.lesion()).within(whole_window(scan.pixels.shape))
 
 
 def why_no_pictures(thumbnails: Thumbnails | None) -> str:

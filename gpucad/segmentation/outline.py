@@ -1,23 +1,22 @@
-"""Outlining cases: finding each one's box, and batching the boxes through the pipeline."""
+"""From scans, with or without a box, to their lesions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from math import nan, prod
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpucad.archive.arrays import is_on_device
-from gpucad.archive.cases import Box, LoadedCase
+from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
+from gpucad.lesions import Box, Lesion
 from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
 from gpucad.segmentation.pipeline import trace
-from gpucad.segmentation.prompts import box_around, windows_of
+from gpucad.segmentation.prompts import windows_of
 from gpucad.segmentation.windows import Grid, Window
 
 if TYPE_CHECKING:
@@ -28,37 +27,26 @@ BATCH_CELLS = {"cpu": 2**17, "cuda": 2**22}
 BATCH_PIXELS = 2**26
 
 
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """A computed region.
+class Prompt(NamedTuple):
+    """A scan with its probe at row 0, and a box around a lesion. Without one it is searched."""
 
-    Attributes
-    ----------
-    mask
-        Boolean, shaped like the scan's pixels, and on the host unless they are on a GPU.
-    confidence
-        How lesion-like the search without a prompt found it; NaN if there was a prompt.
-    """
-
-    mask: Array
-    confidence: float = nan
+    scan: Scan
+    box: Box | None = None
 
 
-def outline_cases(
-    cases: Sequence[LoadedCase],
-    region: Literal["box", "auto"],
+def outline_lesions(
+    prompts: Sequence[Prompt],
     backend: Backend,
     image: Parameters = IMAGE,
     volume: Parameters = VOLUME,
-) -> list[Outline | CaseError]:
-    """Outline one lesion in each case. A case's result does not depend on the others.
+) -> list[list[Lesion] | CaseError]:
+    """Outline the lesion in each box, or the lesions that a search finds, most confident first.
 
-    Region ``box`` starts from the case's box and region ``auto`` searches for one. Failing a box,
-    either starts from the case's mask if it has one. ``image`` and ``volume`` are the parameters
-    for boxes of one slice and of several.
+    A prompt's result does not depend on the others. Masks are on the host unless the pixels are on
+    a GPU. ``image`` and ``volume`` are the parameters for boxes of one slice and of several.
     """
-    plans = [_plan(case, region, backend) for case in cases]
-    windows = [window for plan in plans if isinstance(plan, _Plan) for window in plan.windows]
+    targets = [_target(prompt, backend) for prompt in prompts]
+    windows = [w for target in targets if isinstance(target, _Target) for w in target.windows]
     traced: dict[Window, Array | CaseError] = {}
     for is_volume, parameters in ((False, image), (True, volume)):
         alike = [window for window in windows if window.is_volume == is_volume]
@@ -66,37 +54,28 @@ def outline_cases(
         work = partial(trace, parameters=parameters, backend=backend)
         masks = backend.map_batches(work, list(_batches(alike, most)))
         traced.update(zip(alike, chain.from_iterable(masks), strict=True))
-    return [_assemble(plan, traced, backend) if isinstance(plan, _Plan) else plan for plan in plans]
+    return [_assemble(one, traced) if isinstance(one, _Target) else one for one in targets]
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Target(NamedTuple):
     windows: list[Window]
     confidence: float
 
 
-def _plan(case: LoadedCase, region: str, backend: Backend) -> _Plan | CaseError:
-    """Find a case's box, and cut it into windows."""
+def _target(prompt: Prompt, backend: Backend) -> _Target | CaseError:
+    """Find a prompt's box, and cut it into windows."""
+    box, confidence = prompt.box, nan
+    if box is None:
+        from gpucad.segmentation.detection.detect import detect_lesions
+
+        (found,) = detect_lesions([prompt.scan], backend)
+        if isinstance(found, CaseError):
+            return found
+        box, confidence = found.box, found.confidence
     try:
-        box, confidence = _find_box(case, region, backend)
-        return _Plan(windows_of(case.scan, box), confidence)
+        return _Target(windows_of(prompt.scan, box), confidence)
     except CaseError as error:
         return error
-
-
-def _find_box(case: LoadedCase, region: str, backend: Backend) -> tuple[Box, float]:
-    if region == "box" and case.box is not None:
-        return case.box, nan
-    if case.mask is not None:
-        return box_around(backend.to_host(case.mask), case.scan.is_cine), nan
-    if region == "box":
-        raise CaseError("no box", "region box needs x0, y0, x1 and y1, or a mask")
-    from gpucad.segmentation.detection.detect import detect_lesions
-
-    (found,) = detect_lesions([case.scan], backend)
-    if isinstance(found, CaseError):
-        raise found
-    return found.box, found.confidence
 
 
 def _batches(windows: list[Window], most: int) -> Iterator[list[Window]]:
@@ -112,15 +91,17 @@ def _batches(windows: list[Window], most: int) -> Iterator[list[Window]]:
         yield batch
 
 
-def _assemble(
-    plan: _Plan, traced: dict[Window, Array | CaseError], backend: Backend
-) -> Outline | CaseError:
-    """Place a case's masks in its frame. A cine loop fails only if every frame does."""
-    outlined = [window for window in plan.windows if not isinstance(traced[window], CaseError)]
+def _assemble(target: _Target, traced: dict[Window, Array | CaseError]) -> list[Lesion] | CaseError:
+    """Join the masks of a cine loop's frames. It fails only if every frame does."""
+    outlined = [window for window in target.windows if not isinstance(traced[window], CaseError)]
     if not outlined:
-        return traced[plan.windows[0]]
-    pixels = outlined[0].pixels
-    mask = (backend.xp if is_on_device(pixels) else np).zeros(pixels.shape, np.bool_)
-    for window in outlined:
-        mask[window.box] = traced[window]
-    return Outline(mask, plan.confidence)
+        return traced[target.windows[0]]
+    first, last = outlined[0], outlined[-1]
+    start, stop = first.box[0].start, last.box[0].stop
+    masks: list[Array] = [traced[window] for window in outlined]
+    mask = masks[0]
+    if first is not last:
+        mask = np.zeros_like(mask, shape=(stop - start, *mask.shape[1:]))
+        for window, frame in zip(outlined, masks, strict=True):
+            mask[window.box[0].start - start] = frame[0]
+    return [Lesion(Box.of(first.box)._replace(z1=stop), mask, confidence=target.confidence)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucad.archive.arrays import is_on_device
 from gpucad.arrays import Array
-from gpucad.errors import CaseError
+from gpucad.errors import CaseError, NoContourError
 from gpucad.planes import layout
 from gpucad.segmentation import steps
 from gpucad.segmentation.cleanup import solid_lesion
@@ -25,10 +25,6 @@ if TYPE_CHECKING:
 TYPICAL_REACH = 0.72
 # The front moves at full speed where the log-odds of lesion reach this.
 DECISIVE_ODDS = 4
-
-
-class NoContourError(CaseError):
-    """A box that is valid, but holds nothing to outline."""
 
 
 def trace(

@@ -2,25 +2,34 @@
 
 import numpy as np
 
-from gpucad.archive.cases import Box
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
+from gpucad.lesions import Box, Lesion
 from gpucad.segmentation.windows import Window
-from gpucad.spans import span
 
+LOOSENESS = 0.15
 SMALLEST_SIDE = 4
 FEW_SLICES = 8
 
 
-def box_around(mask: Array, is_cine: bool = False, looseness: float = 0.15) -> Box:
-    """Return a mask's bounds, loosened by a share of them a side, but never in time."""
-    plane = mask.any(axis=0)
-    if not plane.any():
+def box_around(mask: Array, is_cine: bool = False, looseness: float = LOOSENESS) -> Box:
+    """Return the loosened bounds of a mask that is shaped like its scan."""
+    return loose_box(Lesion.around(mask), mask.shape, is_cine, looseness)
+
+
+def loose_box(
+    lesion: Lesion, shape: tuple[int, ...], is_cine: bool, looseness: float = LOOSENESS
+) -> Box:
+    """Return a lesion's bounds, loosened within its scan by a share a side, but never in time."""
+    if lesion.is_empty:
         raise CaseError("empty mask", "there is no lesion to put a box around")
-    x0, x1 = _bounds(plane.any(axis=0), looseness)
-    y0, y1 = _bounds(plane.any(axis=1), looseness)
-    return Box(x0, y0, x1, y1, *_bounds(mask.any(axis=(1, 2)), 0 if is_cine else looseness))
+    shares = (0 if is_cine else looseness, looseness, looseness)
+    loose = []
+    for side, size, share in zip(lesion.tight().box.window, shape, shares, strict=True):
+        margin = round(share * (side.stop - side.start))
+        loose.append(slice(max(side.start - margin, 0), min(side.stop + margin, size)))
+    return Box.of(tuple(loose))
 
 
 def windows_of(scan: Scan, box: Box) -> list[Window]:
@@ -57,12 +66,6 @@ def _lesion_slices(column: Array) -> slice:
     start = int(sums[:stop].argmin())
     slack = 1 + (stop - start) // 2
     return slice(max(start - slack, 0), min(stop + slack, slices))
-
-
-def _bounds(occupied: Array, looseness: float) -> tuple[int, int]:
-    tight = span(occupied)
-    loose = span(occupied, round(looseness * (tight.stop - tight.start)))
-    return loose.start, loose.stop
 
 
 def _within(axis: str, start: int, stop: int, size: int, smallest: int) -> slice:

@@ -13,7 +13,7 @@ import tifffile
 from PIL import Image
 from scan_files import AFFINE, CONTAINERS, SPACING, jpeg_cine, noise, write_nifti
 
-from gpucad.archive.cases import Box, Case
+from gpucad.archive.cases import Case
 from gpucad.archive.formats import skip_reason, sniff
 from gpucad.archive.load import case_files, estimate_voxels, load_case
 from gpucad.archive.read import read
@@ -123,19 +123,13 @@ def test_deep_colour_png_keeps_its_low_bits(tmp_path):
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
-def test_axis_turns_pixels_spacing_mask_and_box_alike(tmp_path, axis):
-    inside = np.zeros(VOLUME.shape, np.uint8)
-    inside[1:4, 5:9, 2:20] = 1
-    image, mask = write_nifti(VOLUME, tmp_path / "v.nii"), write_nifti(inside, tmp_path / "m.nii")
-    (case,) = load_case(Case("a", image, mask=mask, box=Box(2, 5, 20, 9, 1, 4)), axis)
-    np.testing.assert_array_equal(case.scan.pixels, np.moveaxis(VOLUME, axis, 0))
-    assert case.scan.spacing == (SPACING[axis], *np.delete(SPACING, axis))
+def test_axis_turns_pixels_and_spacing_alike(tmp_path, axis):
+    scan = read(write_nifti(VOLUME, tmp_path / "v.nii"), axis)
+    np.testing.assert_array_equal(scan.pixels, np.moveaxis(VOLUME, axis, 0))
+    assert scan.spacing == (SPACING[axis], *np.delete(SPACING, axis))
     np.testing.assert_allclose(
-        np.linalg.norm(case.scan.affine[:3, :3], axis=0), case.scan.spacing[::-1], rtol=1e-6
+        np.linalg.norm(scan.affine[:3, :3], axis=0), scan.spacing[::-1], rtol=1e-6
     )
-    x0, y0, x1, y1, z0, z1 = case.box
-    assert case.mask[z0:z1, y0:y1, x0:x1].sum() == case.mask.sum() == 3 * 4 * 18
-    assert (z1 - z0) * (y1 - y0) * (x1 - x0) == 3 * 4 * 18
 
 
 def test_an_image_or_cine_has_one_slicing_direction(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lesion_masks import loaded_masks
 from PIL import Image
 from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate
@@ -20,7 +21,7 @@ from scan_files import CONTAINERS, dicom, jpeg, jpeg_cine, noise, save
 
 from gpucad.archive.cases import Case
 from gpucad.archive.formats import skip_reason, sniff
-from gpucad.archive.load import case_files, estimate_voxels, load_case
+from gpucad.archive.load import case_files, estimate_voxels, load_scan
 from gpucad.archive.read import read
 from gpucad.archive.series import group_dicom
 from gpucad.archive.stored import check_shape
@@ -104,9 +105,9 @@ def test_mutated_header_gives_a_scan_or_a_case_error(tmp_path, kind):
         assert skip_reason(path)
         assert estimate_voxels(case) > 0
         with suppress(CaseError):
-            pixels = load_case(case, with_mask=False)[0].scan.pixels
+            pixels = load_scan(case)[1].pixels
             assert (pixels.dtype, pixels.ndim) == (np.uint8, 3)
-            assert load_case(case)[0].mask.shape == pixels.shape
+            assert {mask.shape for mask in loaded_masks(case).values()} == {pixels.shape}
 
     check()
 

@@ -194,7 +194,7 @@ def test_two_series_and_a_still_share_a_folder(tmp_path):
     save(dicom(VOLUME[:1]), tmp_path / "still")
     scans = sorted(group_dicom(tmp_path.iterdir()), key=len)
     assert list(map(len, scans)) == [1, 2, 4]
-    (case,) = load_case(Case("a", scans[2][1], series=scans[2][::-1]))
+    case = load_case(Case("a", scans[2][1], series=scans[2][::-1]))
     np.testing.assert_array_equal(case.scan.pixels, VOLUME[:4])
 
     scans[2][1].write_bytes(scans[2][1].read_bytes()[:-100])

@@ -7,6 +7,7 @@ import SimpleITK as sitk
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from lesion_masks import loaded_masks
 from PIL import Image, ImageFilter
 from pydicom import uid
 from scan_files import (
@@ -23,7 +24,6 @@ from scan_files import (
 )
 
 from gpucad.archive.cases import Case
-from gpucad.archive.load import load_case
 from gpucad.errors import CaseError
 from gpucad.phantoms import speckle
 
@@ -51,8 +51,8 @@ def lesions(tmp_path):
     def load(picture, kind="PNG", **options):
         Image.fromarray(noise(*LEFT.shape)).save(tmp_path / "a.png")
         picture.save(tmp_path / "m", kind, **options)
-        cases = load_case(Case("a", tmp_path / "a.png", mask=tmp_path / "m"))
-        return {case.id: case.mask[0] for case in cases}
+        found = loaded_masks(Case("a", tmp_path / "a.png", mask=tmp_path / "m"))
+        return {name: mask[0] for name, mask in found.items()}
 
     return load
 
@@ -128,7 +128,7 @@ def test_blank_mask_is_empty_and_an_image_is_no_mask(lesions):
 
 
 def masks(image, mask):
-    return {case.id: case.mask for case in load_case(Case("a", image, mask=mask))}
+    return loaded_masks(Case("a", image, mask=mask))
 
 
 @pytest.mark.parametrize("values", [LESION * 1.0001, LESION * 0.7 + 0.1, LESION * np.int16(7)])

@@ -11,7 +11,7 @@ import pytest
 
 import gpucad
 from gpucad.cli.parser import build_parser
-from gpucad.engine.locks import exclusive
+from gpucad.commands.outputs import exclusive
 
 
 def contents():

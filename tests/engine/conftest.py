@@ -4,8 +4,11 @@ import pytest
 from PIL import Image
 
 from gpucad.archive.cases import Case
-from gpucad.engine.run import measure_archive
-from gpucad.engine.settings import Execution, Settings
+from gpucad.engine.coordinator import analyse_archive
+from gpucad.engine.jobs import Execution
+from gpucad.features.recipes import RECIPES
+from gpucad.lesions import Plan
+from gpucad.outputs.tables import feature_chunks
 
 
 @pytest.fixture
@@ -30,7 +33,8 @@ def measure():
 
     def run(cases, journal=None, recipe="ovarian", region="field", axis=0, **execution):
         execution = Execution(**{"backend": "cpu", "progress": False, **execution})
-        chunks = measure_archive(cases, Settings(recipe, region, axis), execution, journal)
+        plan = Plan(region, RECIPES[recipe], axis)
+        chunks = feature_chunks(analyse_archive(cases, plan, execution, journal), plan)
         return pd.concat(chunks, ignore_index=True)
 
     return run

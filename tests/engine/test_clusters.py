@@ -26,14 +26,14 @@ from pandas.testing import assert_frame_equal
 import gpucad
 from gpucad.archive.cases import Box, Case
 from gpucad.backend import gpu_count
-from gpucad.engine import cluster, coordinator, launcher, roster
+from gpucad.engine import cluster, coordinator, dispatch, launcher
 from gpucad.engine.jobs import Job
-from gpucad.engine.settings import Settings
 from gpucad.errors import BackendError, GpucadError
+from gpucad.lesions import Plan
 from gpucad.phantoms import phantom
 
 FAULTS = Path(__file__).with_name("faults")
-JOB = Job(Settings("ovarian", "field"), "cpu", timeout=60)
+JOB = Job(Plan("field", ("lbp", "laws")), "cpu", timeout=60)
 FEATURES = [sys.executable, "-m", "gpucad", "features", "--recipe=ovarian", "--backend=cpu"]
 WITH_FAULTS = {**os.environ, "PYTHONPATH": os.pathsep.join([str(FAULTS), *sys.path])}
 
@@ -173,9 +173,9 @@ def test_an_unfit_worker_is_reported_before_any_work(make_cases, measure, addres
             client.run(exec, f"import gpucad; gpucad.__version__ = {gpucad.__version__!r}", {})
 
         with pytest.raises(GpucadError, match=r"cannot see .*elsewhere.*on tls://"):
-            roster.enrol(client, Job(JOB.settings, "cpu", 60, probes=(tmp_path / "elsewhere",)))
-        with pytest.raises(GpucadError, match="definitions 0"):
-            roster.enrol(client, Job(JOB.settings, "cpu", 60, version=(gpucad.__version__, 0)))
+            dispatch.enrol(client, Job(JOB.plan, "cpu", 60, probes=(tmp_path / "elsewhere",)))
+        with pytest.raises(GpucadError, match="lbp=0"):
+            dispatch.enrol(client, Job(JOB.plan, "cpu", 60, version=(gpucad.__version__, "lbp=0")))
 
 
 def test_backend_cuda_never_falls_back_on_a_cluster(make_cases, measure, address):

@@ -14,17 +14,19 @@ from PIL import Image
 
 import cpu_fallback
 import gpucad
+from gpucad import pipeline
 from gpucad.archive.cases import Box, Case
-from gpucad.engine import keys, measuring, rows
-from gpucad.engine.journal import open_journal
-from gpucad.engine.run import measure_archive
-from gpucad.engine.settings import Execution, Settings
+from gpucad.engine import coordinator
+from gpucad.engine.jobs import Execution
+from gpucad.engine.journal import case_keys, open_journal
 from gpucad.errors import GpucadError
-from gpucad.features import measure as measure_module
-from gpucad.features.recipes import feature_names
+from gpucad.features.recipes import FEATURE_GROUPS, feature_names
 from gpucad.features.table import COLUMNS
+from gpucad.lesions import Plan
+from gpucad.outputs import tables
 
 FEATURES = list(feature_names("ovarian"))
+PLAN = Plan("field", ("lbp", "laws"))
 VOLUME = np.random.default_rng(0).integers(1, 256, (3, 40, 48), np.uint8)
 
 
@@ -36,13 +38,13 @@ def journal(tmp_path):
 @pytest.fixture
 def loaded(monkeypatch):
     """The ids of the cases that have been worked on."""
-    ids, process = [], measuring.process
+    ids, process = [], coordinator.run_batch
 
     def spy(job, tasks, *arguments):
-        ids.extend(task.case.id for task in tasks)
+        ids.extend(case.id for task in tasks for case in task.cases.values())
         return process(job, tasks, *arguments)
 
-    monkeypatch.setattr(measuring, "process", spy)
+    monkeypatch.setattr(coordinator, "run_batch", spy)
     return ids
 
 
@@ -99,10 +101,12 @@ def test_a_computed_mask_is_measured_as_it_is(tmp_path, make_cases, measure):
 
 
 def test_chunks_never_split_a_case(tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "CHUNK_ROWS", 4)
+    monkeypatch.setattr(tables, "CHUNK_ROWS", 4)
     image = save_nifti(tmp_path / "v.nii", VOLUME)
     cases = [Case(name, image) for name in "abc"]
-    chunks = measure_archive(cases, Settings("ovarian", "field"), Execution("cpu"), None)
+    chunks = tables.feature_chunks(
+        coordinator.analyse_archive(cases, PLAN, Execution("cpu"), None), PLAN
+    )
     assert ["".join(chunk.id) for chunk in chunks] == ["aaabbb", "ccc"]
 
 
@@ -139,13 +143,13 @@ def test_a_changed_detached_data_file_is_measured_again(tmp_path, measure, journ
 
 
 def test_a_file_that_only_workers_could_see_is_not_taken_as_unchanged(tmp_path):
-    cases, settings = [Case("a", tmp_path / "unmounted.png")], Settings("ovarian", "field")
-    assert keys.case_keys(cases, settings) != keys.case_keys(cases, settings)
+    cases, plan = [Case("a", tmp_path / "unmounted.png")], PLAN
+    assert case_keys(cases, plan) != case_keys(cases, plan)
 
 
 def test_everything_that_can_change_a_result_changes_the_key(make_cases, monkeypatch):
     case, other = make_cases("a", "b")
-    settings = Settings("ovarian", "box")
+    plan = replace(PLAN, region="box")
     variants = [
         case,
         other,
@@ -154,25 +158,31 @@ def test_everything_that_can_change_a_result_changes_the_key(make_cases, monkeyp
         replace(case, series=(case.image, other.image)),
         replace(case, box=Box(1, 2, 30, 40)),
         replace(case, box=Box(1, 2, 30, 40, 0, 1)),
+        replace(case, spacing=(None, 0.1, 0.1)),
+        replace(case, probe="left"),
     ]
-    found = keys.case_keys(variants, settings)
-    for change in ({"recipe": "breast"}, {"region": "auto"}, {"axis": 1}):
-        found += keys.case_keys([case], replace(settings, **change))
-    monkeypatch.setattr(keys, "DEFINITIONS_VERSION", keys.DEFINITIONS_VERSION + 1)
-    found += keys.case_keys([case], settings)
-    assert len(set(found)) == 11
+    found = case_keys(variants, plan)
+    for change in ({"groups": ("lbp",)}, {"region": "auto"}, {"axis": 1}):
+        found += case_keys([case], replace(plan, **change))
+    monkeypatch.setitem(FEATURE_GROUPS, "shape", replace(FEATURE_GROUPS["shape"], version="9"))
+    assert case_keys([case], plan) == found[:1]
+    monkeypatch.setitem(FEATURE_GROUPS, "lbp", replace(FEATURE_GROUPS["lbp"], version="1.9"))
+    found += case_keys([case], plan)
+    monkeypatch.setattr("gpucad.features.recipes.outliner_version", lambda: "1.another")
+    found += case_keys([case], plan)
+    assert len(set(found)) == 14
 
 
 def test_an_unexpected_exception_costs_only_its_case(make_cases, measure, monkeypatch):
     cases = make_cases(*"abcde")
-    expected, measure_cases = measure(cases), measure_module.measure_cases
+    expected, analyse = measure(cases), pipeline.analyse
 
-    def faulty(batch, **options):
-        if any(case.id == "c" for case in batch):
+    def faulty(batch, *options):
+        if any(case.facts["digest"] == expected.digest[2] for case in batch):
             raise ZeroDivisionError("two\nlines")
-        return measure_cases(batch, **options)
+        return analyse(batch, *options)
 
-    monkeypatch.setattr(measure_module, "measure_cases", faulty)
+    monkeypatch.setattr(pipeline, "analyse", faulty)
     table = measure(cases)
     assert table.message[2] == "unexpected error: ZeroDivisionError: two lines"
     assert_frame_equal(table.drop(2), expected.drop(2), check_exact=True)
@@ -181,17 +191,17 @@ def test_an_unexpected_exception_costs_only_its_case(make_cases, measure, monkey
 @pytest.mark.parametrize("room", [0, 1, 3])
 def test_out_of_memory_frees_the_batch_and_halves_it(make_cases, measure, monkeypatch, room):
     cases = make_cases(*"abcdefg")
-    expected, measure_cases = measure(cases), measure_module.measure_cases
+    expected, analyse = measure(cases), pipeline.analyse
     buffers, still_held = [], []
 
-    def cramped(batch, **options):
+    def cramped(batch, *options):
         buffer = np.empty(1)
         if len(batch) > room:
             buffers.append(weakref.ref(buffer))
             raise MemoryError
-        return measure_cases(batch, **options)
+        return analyse(batch, *options)
 
-    monkeypatch.setattr(measure_module, "measure_cases", cramped)
+    monkeypatch.setattr(pipeline, "analyse", cramped)
     monkeypatch.setattr(cpu_fallback, "free_memory", lambda: still_held.append(buffers[-1]()))
     table = measure(cases)
     assert {id(buffer) for buffer in still_held} == {id(None)}
@@ -216,7 +226,7 @@ def test_a_full_disk_is_one_line_and_keeps_what_was_done(
 
     def cramped(*arguments, **options):
         connection = connect(*arguments, **options)
-        connection.execute("PRAGMA max_page_count = 11")
+        connection.execute("PRAGMA max_page_count = 16")
         return connection
 
     with monkeypatch.context() as patch:
@@ -224,7 +234,7 @@ def test_a_full_disk_is_one_line_and_keeps_what_was_done(
         with pytest.raises(GpucadError, match=r"disk is full.*resume"):
             measure(cases, journal, workers=workers)
     with open_journal(journal) as opened:
-        done = list(opened.states().values()).count("done")
+        done = list(opened.states(case_keys(cases, PLAN), PLAN).values()).count("done")
     assert 0 < done < 120
 
     table = measure(cases, journal, progress=True)

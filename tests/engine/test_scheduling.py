@@ -7,19 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpucad.archive.cases import Case
+from gpucad.commands.outputs import exclusive
 from gpucad.engine import progress
-from gpucad.engine.backlog import BATCHES_PER_THREAD, Backlog
-from gpucad.engine.decoding import read_ahead
-from gpucad.engine.jobs import Job, Task
-from gpucad.engine.locks import exclusive
-from gpucad.engine.settings import Execution, Settings
+from gpucad.engine.dispatch import BATCHES_PER_THREAD, Backlog
+from gpucad.engine.jobs import Execution, Job, Task
+from gpucad.engine.worker import read_ahead
 from gpucad.errors import InputError
+from gpucad.lesions import Plan
 
-JOB = Job(Settings("ovarian", "field"), "cpu", timeout=60)
+JOB = Job(Plan("field", ("lbp", "laws")), "cpu", timeout=60)
 
 
 def tasks_of(sizes):
-    return [Task(bytes([i]), Case(str(i), Path("x")), size) for i, size in enumerate(sizes)]
+    return [Task({bytes([i]): Case(str(i), Path("x"))}, size) for i, size in enumerate(sizes)]
 
 
 @given(
@@ -38,7 +38,7 @@ def test_only_culprits_are_blamed_when_they_take_everything_in_flight_down(
             flying.append(batch)
         assert 0 < len(flying) <= BATCHES_PER_THREAD * threads
         batch = flying.pop(random.randrange(len(flying)))
-        numbers = [task.key[0] for task in batch.tasks]
+        numbers = [min(task.cases)[0] for task in batch.tasks]
         if culprits.isdisjoint(numbers):
             kept = random.randint(1, len(numbers))
             done += numbers[:kept]
@@ -46,7 +46,7 @@ def test_only_culprits_are_blamed_when_they_take_everything_in_flight_down(
             continue
         for lost in (batch, *flying):
             if lost.is_last_try:
-                blamed += [task.key[0] for task in lost.tasks]
+                blamed += [min(task.cases)[0] for task in lost.tasks]
             else:
                 backlog.lose(lost)
         flying.clear()
@@ -66,8 +66,8 @@ def test_decoders_keep_order_and_stay_within_their_budget(sizes):
     started, results = [], []
 
     def load(task):
-        started.append(task.key[0])
-        return task.key[0]
+        started.append(min(task.cases)[0])
+        return min(task.cases)[0]
 
     for result in read_ahead(load, tasks_of(sizes), voxels=100):
         ahead = [sizes[number] for number in started.copy() if number >= result]
@@ -78,7 +78,7 @@ def test_decoders_keep_order_and_stay_within_their_budget(sizes):
 
 def test_decoders_load_the_next_case_while_the_last_is_in_use():
     loaded = [threading.Event(), threading.Event()]
-    loads = read_ahead(lambda task: loaded[task.key[0]].set(), tasks_of([1, 1]))
+    loads = read_ahead(lambda task: loaded[min(task.cases)[0]].set(), tasks_of([1, 1]))
     next(loads)
     assert loaded[1].wait(30)
     loads.close()

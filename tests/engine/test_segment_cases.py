@@ -1,7 +1,9 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -9,11 +11,10 @@ from PIL import Image
 
 import gpucad
 from gpucad.archive.cases import Box, Case
-from gpucad.engine import outlining
-from gpucad.engine.mask_files import safe_stems
-from gpucad.engine.run import segment_cases
-from gpucad.engine.settings import Execution, Settings
+from gpucad.archive.manifest import manifest_columns
 from gpucad.errors import CaseError, GpucadError, InputError
+from gpucad.outputs import masks
+from gpucad.outputs.masks import safe_stems
 from gpucad.phantoms import phantom
 
 BOX = Box(16, 16, 80, 80)
@@ -30,9 +31,10 @@ def case(tmp_path):
 @pytest.fixture
 def segment(tmp_path):
     def run(*cases, region="box", overwrite=False):
-        settings, execution = Settings("breast", region), Execution("cpu", progress=False)
-        with segment_cases(cases, settings, execution, tmp_path / "out", overwrite) as table:
-            return table
+        listed, out = pd.DataFrame(manifest_columns(cases, Path())), tmp_path / "out"
+        options = {"region": region, "overwrite": overwrite, "backend": "cpu", "quiet": True}
+        table = gpucad.segment_archive(listed, out, workers=1, **options)
+        return table.assign(mask=[name and str(out / name) for name in table["mask"]])
 
     return run
 
@@ -53,7 +55,7 @@ def test_masks_are_written_and_compared_with_the_reference(case, segment, tmp_pa
 
     assert table.status.tolist() == ["ok", "ok", "error"]
     assert [Path(path).name for path in table["mask"]] == ["a.png", "A~2.png", ""]
-    assert sorted(p.name for p in (tmp_path / "out").rglob("*")) == ["A~2.png", "a.png", "masks"]
+    assert sorted(p.name for p in (tmp_path / "out/masks").iterdir()) == ["A~2.png", "a.png"]
     np.testing.assert_array_equal(read_mask(table["mask"][0]), expected)
     assert table.dice[0] == 2 * (expected & drawn).sum() / (expected.sum() + drawn.sum())
     assert table.dice[1:].isna().all()
@@ -63,13 +65,13 @@ def test_masks_are_written_and_compared_with_the_reference(case, segment, tmp_pa
 def test_a_mask_prompts_only_region_box(case, segment, monkeypatch, region, sees_mask):
     seen = []
 
-    def spy(cases, **_):
-        seen.extend(cases)
+    def spy(cases, _):
+        seen[:] = cases
         return [CaseError("seen")] * len(cases)
 
-    monkeypatch.setattr(outlining, "outline_cases", spy)
-    segment(replace(case, box=None), case, region=region)
-    assert (seen[0].mask is not None) == (seen[1].box is not None) == sees_mask
+    monkeypatch.setattr("gpucad.segmentation.outline.outline_lesions", spy)
+    segment(replace(case, id="masked", box=None), case, region=region)
+    assert (seen[0].box is not None) == (seen[1].box is not None) == sees_mask
 
 
 def test_existing_masks_need_overwrite_and_inputs_are_never_replaced(case, segment):
@@ -87,8 +89,9 @@ def test_existing_masks_need_overwrite_and_inputs_are_never_replaced(case, segme
 
 
 def test_a_full_disk_stops_the_run_which_then_resumes(case, segment, monkeypatch, tmp_path):
-    cases = [replace(case, id=str(number)) for number in range(8)]
-    written, write_mask = [], outlining.write_mask
+    images = [shutil.copy(case.image, tmp_path / f"{number}.png") for number in range(8)]
+    cases = [replace(case, id=image.stem, image=image) for image in images]
+    written, write_mask = [], masks.write_mask
 
     def fail_the_sixth(*arguments):
         written.append(arguments[2])
@@ -96,7 +99,7 @@ def test_a_full_disk_stops_the_run_which_then_resumes(case, segment, monkeypatch
             raise OSError(28, "No space left on device")
         return write_mask(*arguments)
 
-    monkeypatch.setattr(outlining, "write_mask", fail_the_sixth)
+    monkeypatch.setattr(masks, "write_mask", fail_the_sixth)
     with pytest.raises(GpucadError, match=r"No space left on device.*resume"):
         segment(*cases)
     assert not list(tmp_path.glob("out/masks/*.png"))

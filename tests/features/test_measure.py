@@ -7,8 +7,10 @@ from PIL import Image
 
 import gpucad
 from gpucad.archive.cases import LoadedCase
-from gpucad.features.measure import measure_cases
+from gpucad.features.recipes import RECIPES
+from gpucad.lesions import Lesion, Plan
 from gpucad.phantoms import phantom, speckle
+from gpucad.pipeline import analyse
 
 
 def random_case(seed):
@@ -19,16 +21,15 @@ def random_case(seed):
     pixels[:, : rng.integers(0, 9)] = 0
     mask = rng.random(shape) < rng.choice([0.05, 0.6, 1])
     mask[rng.integers(0, 4) :: 3, :, rng.integers(0, 150) :] = False
-    return LoadedCase(str(seed), gpucad.Scan(pixels), mask)
+    return LoadedCase(gpucad.Scan(pixels), (Lesion.around(mask),))
+
+
+def measure_cases(cases, recipe, region, backend):
+    return [result for (result,) in analyse(cases, Plan(region, RECIPES[recipe]), backend)]
 
 
 def as_bytes(results):
-    return [
-        str(r)
-        if isinstance(r, Exception)
-        else (r.slices.tolist(), r.pixels.tolist(), r.values.tobytes())
-        for r in results
-    ]
+    return [(r.message, r.slices.tolist(), r.pixels.tolist(), r.values.tobytes()) for r in results]
 
 
 @settings(max_examples=8)
@@ -45,7 +46,7 @@ def test_a_gpu_batch_equals_the_cpu_s_cases_one_by_one(cpu, cuda, recipe, region
 @pytest.mark.parametrize("region", ["field", "mask"])
 def test_slabs_give_the_whole_volume_s_result(backend, monkeypatch, region):
     volume = phantom("malignant", 0, (7, 60, 70))
-    cases = [LoadedCase("a", gpucad.Scan(volume.pixels), volume.mask), random_case(1)]
+    cases = [LoadedCase(gpucad.Scan(volume.pixels), (Lesion.around(volume.mask),)), random_case(1)]
     whole = as_bytes(measure_cases(cases, "full", region, backend))
     monkeypatch.setattr(backend, "BATCH_VOXELS", 3000)
     assert as_bytes(measure_cases(cases, "full", region, backend)) == whole
@@ -95,8 +96,10 @@ def test_what_lies_outside_the_tissue_has_no_effect(backend):
 def test_a_region_s_volume_follows_the_spacing(cpu):
     mask = np.zeros((5, 40, 40), bool)
     mask[1:4, 10:30, 10:20] = True
-    case = LoadedCase("a", gpucad.Scan(speckle(mask.shape), (2, 0.5, 0.25)), mask)
-    assert measure_cases([case], "ovarian", "mask", cpu)[0].volume_mm3 == 3 * 20 * 10 * 0.25
+    case = LoadedCase(gpucad.Scan(speckle(mask.shape), (2, 0.5, 0.25)), (Lesion.around(mask),))
+    assert (
+        measure_cases([case], "ovarian", "mask", cpu)[0].facts["volume_mm3"] == 3 * 20 * 10 * 0.25
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,16 +7,19 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lesion_masks import whole
 
+from gpucad import segment
 from gpucad.archive.cases import Box, LoadedCase
 from gpucad.archive.read import read
 from gpucad.archive.scans import Scan
 from gpucad.errors import CaseError, InputError
+from gpucad.lesions import Lesion, Plan
 from gpucad.phantoms import phantom
-from gpucad.segmentation.outline import outline_cases
+from gpucad.pipeline import analyse
+from gpucad.segmentation.outline import Prompt, outline_lesions
 from gpucad.segmentation.parameters import IMAGE, VOLUME
 from gpucad.segmentation.prompts import box_around
-from gpucad.segmentation.segment import segment
 
 BOX = (30, 20, 130, 120)
 
@@ -34,7 +37,8 @@ def lesion(lobes=0, inside=50, outside=140, noise=0.2, radius=36, seed=0):
 
 
 def outline(scan, box, backend):
-    return outline_cases([LoadedCase("", scan, box=Box(*box))], "box", backend)[0]
+    (found,) = outline_lesions([Prompt(scan, Box(*box))], backend)
+    return found if isinstance(found, Exception) else whole(found[0], scan)
 
 
 @pytest.mark.parametrize("looseness", [0, 0.15, 0.45])
@@ -85,7 +89,7 @@ def test_resolution_gain_and_contrast_hardly_matter():
 def test_cine_frames_are_outlined_one_by_one(cpu):
     images = [lesion(radius=radius, seed=radius)[0] for radius in (28, 40, 34)]
     frames = np.stack([images[0], np.zeros_like(images[0]), *images[1:]])
-    mask = outline(Scan(frames, is_cine=True), (*BOX, 0, 3), cpu).mask
+    mask = outline(Scan(frames, is_cine=True), (*BOX, 0, 3), cpu)
     for frame, image in ((0, images[0]), (2, images[1])):
         np.testing.assert_array_equal(mask[frame], segment(image, BOX, backend="cpu"))
     assert not mask[[1, 3]].any()
@@ -94,16 +98,16 @@ def test_cine_frames_are_outlined_one_by_one(cpu):
 def test_masks_are_the_same_on_any_backend_in_any_batch(cpu, backend):
     made = phantom("malignant", seed=3, shape=(12, 40, 40))
     cases = [
-        LoadedCase("", Scan(lesion(lobes=6, noise=0.5)[0][None]), box=Box(*BOX)),
-        LoadedCase("", Scan(made.pixels, made.spacing), made.mask),
-        LoadedCase("", Scan(made.pixels[6:7]), box=Box(-5, 3, 33, 60)),
+        Prompt(Scan(lesion(lobes=6, noise=0.5)[0][None]), box=Box(*BOX)),
+        Prompt(Scan(made.pixels, made.spacing), box_around(made.mask)),
+        Prompt(Scan(made.pixels[6:7]), box=Box(-5, 3, 33, 60)),
     ]
     # Few steps and a coarse volume keep the emulated GPU quick.
     image = replace(IMAGE, diffusion_steps=2, level_set_steps=3)
     volume = replace(VOLUME, cells=16, margin=1, diffusion_steps=3, level_set_steps=5)
-    together = outline_cases(cases, "box", backend, image, volume)
-    for case, batched in zip(cases, together, strict=True):
-        (alone,) = outline_cases([case], "box", cpu, image, volume)
+    together = outline_lesions(cases, backend, image, volume)
+    for case, (batched,) in zip(cases, together, strict=True):
+        ((alone,),) = outline_lesions([case], cpu, image, volume)
         assert type(batched.mask) is np.ndarray
         np.testing.assert_array_equal(batched.mask, alone.mask)
 
@@ -141,8 +145,11 @@ def test_a_bad_box_says_why(cpu, box, cause):
 
 def test_a_case_with_no_prompt_says_so(cpu):
     scan = Scan(lesion()[0][None])
-    cases = [LoadedCase("", scan), LoadedCase("", scan, np.zeros_like(scan.pixels, bool))]
-    assert [error.cause for error in outline_cases(cases, "box", cpu)] == ["no box", "empty mask"]
+    cases = [LoadedCase(scan), LoadedCase(scan, (Lesion.around(np.zeros_like(scan.pixels, bool)),))]
+    assert [result.cause for (result,) in analyse(cases, Plan("box"), cpu)] == [
+        "no box",
+        "empty mask",
+    ]
 
 
 def test_a_contour_that_vanishes_says_so(cpu):
@@ -176,8 +183,8 @@ def test_an_outline_lies_inside_its_box(cpu, corner_and_size, slices, seed):
     elif isinstance(result, CaseError):
         assert result.cause == "contour vanished"
     else:
-        boxed = result.mask[:, max(y, 0) : y + height, max(x, 0) : x + width]
-        assert 0 < boxed.sum() == result.mask.sum()
+        boxed = result[:, max(y, 0) : y + height, max(x, 0) : x + width]
+        assert 0 < boxed.sum() == result.sum()
 
 
 @pytest.mark.parametrize("name", ["busi", "bus-uclm"])

@@ -2,33 +2,34 @@
 
 import sys
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from numba.core import event
 
-from gpucad.archive.cases import Box, LoadedCase
+from gpucad.archive.cases import LoadedCase
 from gpucad.archive.scans import Scan
 from gpucad.backend import Backend
-from gpucad.features.measure import measure_cases
-from gpucad.words import Recipe, Region
+from gpucad.lesions import Box, Lesion, Plan
+from gpucad.pipeline import analyse
 
 
-def warm_up(recipe: Recipe, region: Region, backend: Backend) -> None:
+def warm_up(plan: Plan, backend: Backend) -> None:
     """Measure a dark square, to compile and cache the kernels. Say so if that takes time."""
     image, volume = _dark_square(1), _dark_square(3)
     # Numba compiles again for another layout of array, and a lone case's differs from a batch's.
     batches = [[image], [image, image, volume]]
-    if region == "auto":
-        batches.append([replace(image, mask=None)])
+    # A search may find nothing in a square, and then the later steps would not be compiled.
+    plans = [plan, replace(plan, region="box")] if plan.region == "auto" else [plan]
     with event.install_listener("numba:compile", _Announcer()):
-        for batch in batches:
-            measure_cases(batch, recipe, region, backend)
+        for each, batch in product(plans, batches):
+            analyse(batch, each, backend)
 
 
 def _dark_square(slices: int) -> LoadedCase:
     pixels = np.random.default_rng(0).integers(120, 160, (slices, 64, 64), np.uint8)
     pixels[:, 20:44, 20:44] -= 100
-    return LoadedCase("", Scan(pixels), pixels < 100, Box(16, 16, 48, 48))
+    return LoadedCase(Scan(pixels), (Lesion.around(pixels < 100),), Box(16, 16, 48, 48))
 
 
 class _Announcer(event.Listener):

@@ -18,9 +18,10 @@ from gpucad.archive.scans import Scan
 from gpucad.arrays import Floats
 from gpucad.backend import Backend, select_backend
 from gpucad.errors import CaseError, InputError
-from gpucad.features.measure import measure_cases
 from gpucad.features.recipes import feature_names
-from gpucad.words import BackendName, Recipe, Region, check_word, unprompted_region
+from gpucad.in_memory import measure_one
+from gpucad.lesions import default_region
+from gpucad.words import BackendName, Recipe, Region, check_word
 
 OnError = Literal["raise", "nan"]
 
@@ -110,7 +111,8 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         if self.region is not None:
             check_word("region", self.region, Region)
             return self.region
-        kinds = {_kind(prompt) or unprompted_region(self.recipe) for _, prompt in pairs}
+        prompts = {_kind(prompt) for _, prompt in pairs}
+        kinds = {default_region(kind == "mask", kind == "box", self.recipe) for kind in prompts}
         if len(kinds) > 1:
             raise InputError(
                 f"the cases mix regions {' and '.join(sorted(kinds))}, which a classifier would "
@@ -170,10 +172,10 @@ def _load(image: Any, prompt: Any, backend: Backend) -> LoadedCase:
     if _is_path(prompt):
         if not _is_path(image):
             raise InputError("a mask given as a path needs its image as a path, for the geometry")
-        lesions = load_case(Case("", Path(image).absolute(), mask=Path(prompt).absolute()))
-        if len(lesions) > 1:
-            raise CaseError("several lesions", f"{prompt} has {len(lesions)} labels")
-        return lesions[0]
+        case = load_case(Case("", Path(image).absolute(), mask=Path(prompt).absolute()))
+        if len(case.masks) > 1:
+            raise CaseError("several lesions", f"{prompt} has {len(case.masks)} labels")
+        return case
     kind = _kind(prompt)
     return as_case(
         read(image) if _is_path(image) else image,
@@ -184,8 +186,6 @@ def _load(image: Any, prompt: Any, backend: Backend) -> LoadedCase:
 
 
 def _measure(case: LoadedCase, recipe: Recipe, region: Region, backend: Backend) -> Floats:
-    (samples,) = measure_cases([case], recipe, region, backend)
-    if isinstance(samples, CaseError):
-        raise samples
+    samples = measure_one(case, recipe, region, backend)
     shares = samples.pixels / samples.pixels.sum()
     return (samples.values * shares[:, None]).cumsum(axis=0)[-1]

@@ -1,19 +1,8 @@
 """Telling noise and print from ultrasound, for scans with no lesion and so no features to judge."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from gpucad.archive.scans import Scan
 from gpucad.arrays import Pixels
-from gpucad.errors import CaseError, NoLesionError
-
-if TYPE_CHECKING:
-    from gpucad.backend import Backend
-
-UNFAMILIAR = "unfamiliar"
 
 # A beam blurs echoes over several pixels. The mean step between neighbours is under 0.3 of the mean
 # deviation in real scans, and √2 in white noise.
@@ -23,16 +12,7 @@ _JUMP = 40
 _MOST_JUMPS = 0.2
 
 
-def flag_foreign(fault: CaseError, scan: Scan, backend: Backend) -> CaseError:
-    """Pass a case's fault on, but say so if it is a lack of lesions in noise or print."""
-    if not isinstance(fault, NoLesionError):
-        return fault
-    if not is_foreign(backend.to_host(scan.pixels[len(scan.pixels) // 2])):
-        return fault
-    return NoLesionError(UNFAMILIAR, "no lesion found, in what looks like noise or print")
-
-
-def is_foreign(image: Pixels) -> bool:
+def is_noise_or_print(image: Pixels) -> bool:
     """Whether the grey changes too abruptly along the rows for a B-mode image."""
     left, right = image[:, :-1], image[:, 1:]
     higher = np.maximum(left, right)

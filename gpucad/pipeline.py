@@ -1,0 +1,291 @@
+"""The one path from pixels to results: read, orient, outline, measure."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import isnan
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from gpucad.archive.axes import Turn
+from gpucad.archive.cases import NO_SPACING, Case, LoadedCase
+from gpucad.archive.fingerprints import fingerprint
+from gpucad.archive.scans import Scan
+from gpucad.backend import Backend
+from gpucad.errors import CaseError, NoLesionError, as_case_error
+from gpucad.features.measure import measure_lesions
+from gpucad.features.noise import is_noise_or_print
+from gpucad.features.recipes import FEATURE_GROUPS
+from gpucad.features.sizes import lesion_sizes
+from gpucad.lesions import Box, Lesion, Plan, Result, whole_window
+from gpucad.words import Probe
+
+
+class Orientation(NamedTuple):
+    """Where a scan's probe lies, and why a person must look if that is in doubt."""
+
+    probe: Probe
+    review: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class _Upright:
+    """A scan with the user's spacing, as it is stored and as it is measured."""
+
+    stored: Scan
+    turned: Scan
+    turn: Turn
+    orientation: Orientation
+
+
+@dataclass(eq=False)
+class _Finding:
+    """A lesion on its way to a result.
+
+    Attributes
+    ----------
+    lesion
+        In the turned scan, once it is outlined.
+    box
+        What to outline it from, in the turned scan. With neither, the scan is searched.
+    drawn
+        The user's own mask in the stored scan, which gives the sizes.
+    """
+
+    result: Result
+    scan: _Upright
+    lesion: Lesion | None = None
+    box: Box | None = None
+    drawn: Lesion | None = None
+
+
+def read_cases(
+    cases: Sequence[Case], plan: Plan, every_mask: bool = False
+) -> list[LoadedCase | CaseError]:
+    """Read cases that share one scan, which is decoded once.
+
+    A mask is read only if the plan's region uses it, or ``every_mask`` is set.
+    """
+    from gpucad.archive.load import load_case, load_scan
+
+    try:
+        decoded = load_scan(cases[0])
+        facts = scan_facts(decoded[1], plan.axis)
+    except Exception as error:
+        return [as_case_error(error)] * len(cases)
+
+    loads: list[LoadedCase | CaseError] = []
+    for case in cases:
+        is_outlined = case.mask is not None and case.region == plan.region
+        is_prompt = plan.region == "mask" or (plan.region == "box" and case.box is None)
+        wanted = case if every_mask or is_outlined or is_prompt else replace(case, mask=None)
+        try:
+            loads.append(replace(load_case(wanted, decoded), is_outlined=is_outlined, facts=facts))
+        except Exception as error:
+            loads.append(as_case_error(error))
+    return loads
+
+
+def scan_facts(scan: Scan, axis: int) -> dict[str, Any]:
+    """Return what the tables say of a scan on the host, whatever is found in it."""
+    sliced = Turn.of(scan, axis=axis).scan(scan).pixels
+    digest = xxhash.xxh3_64(repr(sliced.shape).encode())
+    digest.update(np.ascontiguousarray(sliced).data)
+    return {
+        "patient": scan.patient or "",
+        "shape": list(scan.pixels.shape),
+        "digest": digest.hexdigest(),
+        "fingerprint": fingerprint(scan.pixels),
+        "grey_mapping": scan.grey_mapping,
+        "overlay_share": float(scan.overlay_share),
+    }
+
+
+def analyse(cases: Sequence[LoadedCase], plan: Plan, backend: Backend) -> list[list[Result]]:
+    """Find, outline and measure each case's lesions, all in one batch.
+
+    Returns
+    -------
+    list of list of Result
+        For each case, a result for each lesion, or one that says why there is none. A case's
+        results do not depend on the other cases.
+    """
+    scans: dict[object, _Upright] = {}
+    prompted: list[list[_Finding] | CaseError] = []
+    for case in cases:
+        try:
+            if (key := (case.scan, case.spacing, case.probe)) not in scans:
+                scans[key] = _upright(case, plan, backend)
+            prompted.append(list(_prompts(case, scans[key], plan)))
+        except CaseError as error:
+            prompted.append(error.with_traceback(None))
+
+    listed = [findings for findings in prompted if isinstance(findings, list)]
+    _outline(listed, backend)
+    findings = [finding for findings in listed for finding in findings]
+    if plan.groups:
+        _measure(findings, plan, backend)
+    for finding in findings:
+        _describe(finding, plan)
+        if plan.pictures:
+            finding.result.picture = _picture(finding, backend)
+    return [
+        [one.result for one in findings]
+        if isinstance(findings, list)
+        else [Result(facts=dict(case.facts)).fail(findings)]
+        for case, findings in zip(cases, prompted, strict=True)
+    ]
+
+
+def orient(scan: Scan, given: Probe | None, plan: Plan, backend: Backend) -> Orientation:
+    """Decide where a stored scan's probe lies. What the user says comes first."""
+    return Orientation(given or "top")
+
+
+def with_spacing(case: LoadedCase) -> Scan:
+    """Return a case's scan, with the steps that the user gave in place of the header's."""
+    if case.spacing == NO_SPACING:
+        return case.scan
+
+    def overridden(spacing: Iterable[float]) -> tuple[float, float, float]:
+        z, y, x = (given or step for given, step in zip(case.spacing, spacing, strict=True))
+        return z, y, x
+
+    scan = case.scan
+    views = tuple(view._replace(spacing=overridden(view.spacing)) for view in scan.regions)
+    return replace(
+        scan, spacing=overridden(scan.spacing), regions=views, has_placeholder_spacing=False
+    )
+
+
+def _upright(case: LoadedCase, plan: Plan, backend: Backend) -> _Upright:
+    stored = with_spacing(case)
+    orientation = orient(stored, case.probe, plan, backend)
+    turn = Turn.of(stored, orientation.probe, plan.axis)
+    return _Upright(stored, turn.scan(stored), turn, orientation)
+
+
+def _prompts(case: LoadedCase, scan: _Upright, plan: Plan) -> Iterator[_Finding]:
+    """Yield what the plan's region makes of a case's masks and box."""
+
+    def finding(name: str = "", **known: Any) -> _Finding:
+        return _Finding(Result(name, facts=dict(case.facts)), scan, **known)
+
+    if case.is_outlined and plan.region == "auto":
+        # The labels that `segment` wrote are the lesions of one search.
+        for number, mask in enumerate(case.masks, start=1):
+            ranked = replace(
+                mask, name="", number=int(mask.name) if mask.name.isdigit() else number
+            )
+            yield finding(lesion=scan.turn.lesion(ranked), drawn=ranked)
+    elif case.is_outlined or plan.region == "mask":
+        if not case.masks:
+            raise CaseError("no mask", "region mask needs a drawn mask for every case")
+        for mask in case.masks:
+            yield finding(mask.name, lesion=scan.turn.lesion(mask), drawn=mask)
+    elif plan.region == "field":
+        yield finding(lesion=Lesion(Box.of(whole_window(scan.turned.pixels.shape)), None))
+    elif plan.region == "auto":
+        yield finding()
+    elif case.box is not None:
+        yield finding(box=scan.turn.box(case.box))
+    elif case.masks:
+        from gpucad.segmentation.prompts import loose_box
+
+        for mask in case.masks:
+            box = loose_box(mask, scan.stored.pixels.shape, scan.stored.is_cine)
+            yield finding(mask.name, box=scan.turn.box(box), drawn=mask)
+    else:
+        raise CaseError("no box", "region box needs x0, y0, x1 and y1, or a mask")
+
+
+def _outline(cases: Sequence[list[_Finding]], backend: Backend) -> None:
+    """Give each finding its lesion or its fault. A search may turn one finding into several."""
+    wanted = [one for findings in cases for one in findings if one.lesion is None]
+    if not wanted:
+        return
+    from gpucad.segmentation.outline import Prompt, outline_lesions
+
+    prompts = [Prompt(one.scan.turned, one.box) for one in wanted]
+    outlined = dict(zip(wanted, outline_lesions(prompts, backend), strict=True))
+    for findings in cases:
+        findings[:] = [
+            each
+            for one in findings
+            for each in (_outlined(one, outlined[one], backend) if one in outlined else [one])
+        ]
+
+
+def _outlined(
+    finding: _Finding, lesions: list[Lesion] | CaseError, backend: Backend
+) -> list[_Finding]:
+    if isinstance(lesions, CaseError):
+        pixels = finding.scan.turned.pixels
+        if isinstance(lesions, NoLesionError) and is_noise_or_print(
+            backend.to_host(pixels[len(pixels) // 2])
+        ):
+            detail = "no lesion found, in what looks like noise or print"
+            lesions = NoLesionError("unfamiliar", detail, review=True)
+        finding.result.fail(lesions)
+        return [finding]
+    result = finding.result
+    return [
+        replace(
+            finding,
+            result=replace(result, facts=dict(result.facts)),
+            lesion=replace(lesion, number=number),
+        )
+        for number, lesion in enumerate(lesions, start=1)
+    ]
+
+
+def _measure(findings: Sequence[_Finding], plan: Plan, backend: Backend) -> None:
+    lesions = {one: (one.scan.turned, one.lesion) for one in findings if one.lesion is not None}
+    groups = [FEATURE_GROUPS[name] for name in plan.groups]
+    measured = measure_lesions(list(lesions.values()), groups, backend)
+    for finding, samples in zip(lesions, measured, strict=True):
+        result = finding.result
+        if isinstance(samples, CaseError):
+            result.fail(samples)
+        else:
+            result.slices, result.pixels, result.values = samples
+
+
+def _describe(finding: _Finding, plan: Plan) -> None:
+    """Complete a result with its scan's geometry, and what the plan keeps of its lesion."""
+    result, scan, lesion = finding.result, finding.scan, finding.lesion
+    probe = scan.orientation.probe
+    result.review = result.review or (lesion.review if lesion else "") or scan.orientation.review
+    numbers = dict(zip(("spacing_z", "spacing_y", "spacing_x"), scan.turned.spacing, strict=True))
+    numbers |= {"confidence": lesion.confidence} if lesion else {}
+    result.facts |= {name: float(value) for name, value in numbers.items() if not isnan(value)}
+    result.facts["probe"] = probe
+    if scan.stored.has_placeholder_spacing:
+        result.facts["has_placeholder_spacing"] = True
+
+    is_outlined = lesion is not None and lesion.mask is not None
+    if not (plan.sizes or plan.masks) or not (is_outlined or finding.drawn):
+        return
+    stored = scan.turn.back(lesion) if lesion else None
+    sized = finding.drawn or stored
+    assert sized is not None
+    if sized.is_empty:
+        return
+    result.number = lesion.number if lesion else 1
+    if plan.sizes:
+        result.facts |= lesion_sizes(scan.stored, sized, probe)
+    if plan.masks and stored:
+        result.mask = stored.packed()
+
+
+def _picture(finding: _Finding, backend: Backend) -> bytes:
+    """Picture a lesion, or a scan in which a search found none."""
+    from gpucad.pictures import draw_lesion, draw_scan
+
+    scan, lesion = finding.scan.turned, finding.lesion
+    scan = replace(scan, pixels=backend.to_host(scan.pixels))
+    if lesion is None or lesion.mask is None or lesion.is_empty:
+        return draw_scan(scan) if finding.result.status == "no-lesion" else b""
+    lesion = lesion.tight()
+    return draw_lesion(scan, lesion.corner, np.asarray(lesion.mask))
