@@ -79,12 +79,17 @@ def _tint(grey: Pixels, chroma: Array) -> Array | None:
     is_neutral = np.abs(chroma).max(axis=0) <= _NEUTRAL
     if 2 * np.count_nonzero(is_lit & is_neutral) >= np.count_nonzero(is_lit):
         return None
-    grey, chroma = grey[is_lit], chroma[:, is_lit]
+    grey, chroma, is_neutral = grey[is_lit], chroma[:, is_lit], is_neutral[is_lit]
     bands = grey // _BAND
     used = np.flatnonzero(np.bincount(bands) >= min(3, int(np.bincount(bands).max())))
     medians = np.array([np.median(chroma[:, bands == band], axis=1) for band in used])
     hue = np.median(medians, axis=0)
     if np.abs(hue).max() <= _NEUTRAL:
+        return None
+    # Under a tint no echo is grey. Beside a translucent map, such as elastography's, many are.
+    grey_share = np.bincount(bands, is_neutral)[used] / np.bincount(bands)[used]
+    is_strong = _is_coloured(medians.T)
+    if 2 * np.count_nonzero(grey_share[is_strong] >= 0.05) > np.count_nonzero(is_strong):
         return None
     # A band that an overlay fills stands out from its neighbours.
     padded = np.pad(medians, ((3, 3), (0, 0)), mode="edge")

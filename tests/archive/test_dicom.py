@@ -237,6 +237,19 @@ def test_screenshot_of_a_private_volume_is_never_read(reread, syntax, add_volume
         reread(add_volume(dicom(VOLUME[:1], syntax=syntax)))
 
 
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+@pytest.mark.parametrize(
+    ("element", "spacing"),
+    [
+        ((0x200D, "Philips US Imaging DD 036", 3, "DS", [0.2, 0.3, 0.7]), (0.7, 0.3, 0.2)),
+        ((0x1129, "Eigen, Inc", 0x16, "DS", 0.25), (0.25, 0.25, 0.25)),
+    ],
+)
+def test_frames_with_a_private_spacing_are_a_volume(reread, syntax, element, spacing):
+    scan = reread(private(dicom(VOLUME, syntax=syntax), *element))
+    assert (scan.is_cine, scan.spacing) == (False, spacing)
+
+
 def test_private_2d_data_does_no_harm(reread):
     scan = reread(philips_raw(ge_movie(dicom(VOLUME), "2D+Trace"), "2D"))
     np.testing.assert_array_equal(scan.pixels, VOLUME)

@@ -51,6 +51,15 @@ def test_doppler_is_left_out_and_counted(tmp_path, kind, tint, height):
     assert scan.overlay_share == pytest.approx(1 - tissue.mean(), abs=0.002)
 
 
+@pytest.mark.parametrize("kind", ["png", "jpeg"])
+def test_a_translucent_map_over_most_of_a_frame_is_no_tint(tmp_path, kind):
+    rgb = tinted("grey")
+    rgb[8:-8, 16:-16] = 0.6 * rgb[8:-8, 16:-16] + 0.4 * np.array([0, 220, 0])
+    tissue = stored_as(kind, rgb, tmp_path).tissue[0]
+    assert not tissue[8:-8, 16:-16].any()
+    assert tissue[:, :12].all()
+
+
 def test_a_heat_colour_map_is_a_tint(tmp_path):
     heat = (3 * GREY[..., None].astype(int) - [0, 255, 510]).clip(0, 255).astype(np.uint8)
     assert stored_as("png", heat, tmp_path).overlay_share < 0.01

@@ -9,6 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from gpucad.archive.formats.dicom.regions import distinct_views, fit_frame, tissue_regions
+from gpucad.archive.formats.dicom.vendors import private_spacing
 from gpucad.archive.scans import Spacing, View
 from gpucad.archive.stacks import stack_order
 from gpucad.archive.stored import UNSUPPORTED, affine_of, spacing_of
@@ -44,6 +45,8 @@ def read_layout(dataset: Dataset, count: int) -> Layout:
     if layout.is_cine and step > 0 and not has_own_places:
         affine = affine_of([*in_plane, np.cross(*axes) * step], placed[0]) if placed else None
         return Layout(frames, spacing_of(step if x > 0 else nan, y, x), regions, affine)
+    if layout.is_cine and not has_own_places and (private := private_spacing(dataset)):
+        return Layout(frames, private, regions)
     if len(placed) < len(frames):
         return layout
 

@@ -1,11 +1,17 @@
-"""Recognising 3D data in private elements, beside which the standard pixels are a screenshot."""
+"""Vendors' private elements: volumes that cannot be read, and the spacing of those that can."""
 
 import mmap
 import re
+from contextlib import suppress
 from typing import NamedTuple
+
+import numpy as np
+from pydicom import Dataset
 
 from gpucad.archive.formats.dicom.header import Header
 from gpucad.archive.formats.kretz import KRETZ_ADVICE, PRIVATE_VOLUME
+from gpucad.archive.scans import Spacing
+from gpucad.archive.stored import spacing_of
 from gpucad.errors import CaseError
 
 
@@ -43,6 +49,26 @@ _PRIVATE_3D = (
     _Private3D(b"SIEMENS MED SMS USG ANTARES 3D VOLUME", b"", _advice("Siemens", _GENERIC)),
     _Private3D(_S2000, b"", _advice("Siemens", _GENERIC)),
 )
+
+# Where Philips Affiniti keeps a volume's (x, y, z) in mm, and Eigen Artemis one step for all three.
+_PRIVATE_SPACINGS = (
+    (0x200D, 0x03, "Philips US Imaging DD 036"),
+    (0x1129, 0x16, "Eigen, Inc"),
+    (0x1129, 0x16, "Eigen Artemis"),
+)
+
+
+def private_spacing(dataset: Dataset) -> Spacing | None:
+    """Return the spacing of a volume whose standard elements describe only a cine."""
+    for place in _PRIVATE_SPACINGS:
+        with suppress(KeyError, ValueError, TypeError):
+            value = dataset.get_private_item(*place).value
+            # Under implicit VR the element is left as its text.
+            value = value.rstrip(b"\0").split(b"\\") if isinstance(value, bytes) else value
+            x, y, z = np.broadcast_to(np.array(value, float), 3)
+            if min(x, y, z) > 0:
+                return spacing_of(z, y, x)
+    return None
 
 
 def refuse_private_volume(header: Header, pixels: range) -> None:
