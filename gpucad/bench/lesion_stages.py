@@ -14,6 +14,7 @@ from gpucad.bench.peers import segmentation as peers
 from gpucad.bench.peers.shape import regionprops_shape
 from gpucad.bench.workloads import Peer, Size, Workload, each, overlap, within
 from gpucad.errors import CaseError
+from gpucad.features.sections import Section
 from gpucad.features.shape import shape_features
 from gpucad.phantoms import phantom
 from gpucad.segmentation import steps
@@ -102,16 +103,19 @@ def outline(size: Size) -> Workload:
 
 
 def shape(size: Size) -> Workload:
+    def run(backend: Backend, masks: Array) -> Array:
+        stack = Section(masks.view(np.uint8), masks, (0, 0, 0), np.arange(len(masks)))
+        # Only these three are defined alike in scikit-image.
+        return shape_features([stack], backend)[:, [0, 1, 6]]
+
     return Workload(
         _lesions(size.side)[1:],
-        # Only these three are defined alike in scikit-image.
-        lambda _backend, masks: np.array([shape_features(mask)[[0, 1, 6]] for mask in masks]),
+        run,
         [Peer("scikit-image", (), each(regionprops_shape))],
         within(1e-12),
         "lesion",
         1,
-        {"cpu": 32},
-        on_device=False,
+        _BATCH,
     )
 
 

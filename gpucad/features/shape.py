@@ -5,15 +5,12 @@ from math import pi
 
 import numpy as np
 
-import cpu_fallback
 from gpucad.arrays import Floats
 from gpucad.backend import Backend
 from gpucad.features.sections import Counts, Section, pack_masks, shape_sums
 
 
-def shape_features(
-    sections: Sequence[Section] | np.ndarray, backend: Backend = cpu_fallback
-) -> Floats:
+def shape_features(sections: Sequence[Section], backend: Backend) -> Floats:
     """Measure the shape of every slice of the sections. A region may be in several pieces.
 
     Returns
@@ -22,8 +19,6 @@ def shape_features(
         A row a slice: ``convex_deficit``, ``solidity``, ``form_factor``, ``roundness``,
         ``aspect_ratio``, ``convexity`` and ``extent``.
     """
-    if isinstance(sections, np.ndarray):  # one slice's mask, on square pixels
-        return shape_features([Section(None, sections[None], (0, 0, 0), np.arange(1))])[0]
     if not any(len(section.slices) for section in sections):
         return np.empty((0, 7))
     masks, regions = pack_masks(sections, backend)

@@ -8,6 +8,8 @@ from scipy.spatial.distance import pdist
 from skimage.measure import perimeter_crofton, regionprops
 
 import cpu_fallback
+import gpucad
+from gpucad.archive.scans import Scan
 from gpucad.features.recipes import GROUPS
 from gpucad.features.sections import Section
 from gpucad.features.shape import shape_features
@@ -102,3 +104,12 @@ def test_points_and_lines_are_convex(mask):
     found = measure(mask.astype(bool))
     assert found["convex_deficit"] == 0
     assert np.isfinite(list(found.values())).all()
+
+
+def test_a_ball_is_round_in_a_scan_of_oblong_pixels(backend):
+    spacing = 3, 0.2, 0.073
+    z, y, x = np.ogrid[tuple(slice(-9, 9, side) for side in spacing)]
+    ball = z * z + y * y + x * x < 8**2
+    scan = Scan(np.where(ball, np.uint8(40), np.uint8(120)), spacing)
+    table = gpucad.extract_features(scan, ball, "full", backend.NAME)
+    assert table["aspect_ratio"].tolist() == pytest.approx([1] * 5, abs=0.04)
