@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from gpucad.archive.outlines import Outline
 from gpucad.archive.scans import Scan
 from gpucad.lesions import Box, Lesion, scan_id
 from gpucad.words import Label, Probe, Region
@@ -32,6 +33,12 @@ class Case:
         The labels that single lesions of a label map have instead of ``label``, as ``{"#2": …}``.
     spacing, probe
         What the user says of the scan's geometry, in place of its header.
+    outline
+        The lesion, where ``mask`` is an annotation file.
+    fault
+        The cause and detail of an error that was met in finding the case. Loading it raises that.
+    patient_folder
+        The folder that seems to be its patient's. It groups cases whose patient is unknown.
     """
 
     id: str
@@ -46,6 +53,9 @@ class Case:
     lesion_labels: Mapping[str, Label | None] = field(default_factory=dict)
     spacing: GivenSpacing = NO_SPACING
     probe: Probe | None = None
+    outline: Outline | None = None
+    fault: tuple[str, str] | None = None
+    patient_folder: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +93,9 @@ def whole_scans(cases: Sequence[Case]) -> list[Case]:
     joined: dict[str, Case] = {}
     for name, lesions in named.items():
         if len(lesions) > 1 and not lesions[0].region:
-            whole, *others = (replace(case, id=name, mask=None, box=None) for case in lesions)
+            whole, *others = (
+                replace(case, id=name, mask=None, box=None, outline=None) for case in lesions
+            )
             if all(other == whole for other in others):
                 joined |= dict.fromkeys((case.id for case in lesions), whole)
     return list({(kept := joined.get(case.id, case)).id: kept for case in cases}.values())

@@ -10,8 +10,10 @@ import numpy as np
 
 from gpucad.archive.cases import Case, LoadedCase
 from gpucad.archive.decoding import decode
+from gpucad.archive.enclosed import cut_out, enclosed_by_lines, has_many_levels
 from gpucad.archive.formats import recognise
-from gpucad.archive.masks import MAX_LABELS, NOT_A_MASK, drawing_of
+from gpucad.archive.mask_or_scan import looks_like_mask
+from gpucad.archive.masks import MAX_LABELS, NOT_A_MASK, drawing_of, mask_values
 from gpucad.archive.placement import place
 from gpucad.archive.read import open_scan
 from gpucad.archive.scans import Scan
@@ -39,11 +41,18 @@ def load_case(case: Case, decoded: tuple[Stored, Scan] | None = None) -> LoadedC
     CaseError
         If a file cannot be read, or the mask does not fit the scan.
     """
+    if case.fault:
+        raise CaseError(*case.fault)
     stored, scan = decoded or load_scan(case)
     masks: tuple[Lesion, ...] = ()
     if case.mask is not None:
         with reading(case.mask):
-            masks = _lesions(open_scan(case.mask), stored)
+            if case.outline:
+                masks = (Lesion.around(case.outline.mask(stored.shape)),)
+            else:
+                masks = _lesions(open_scan(case.mask), stored, scan.pixels)
+    elif looks_like_mask(scan.pixels):
+        raise CaseError("not a scan", f"{case.image.name} holds a few flat patches, like a mask")
     return LoadedCase(scan, masks, case.box, case.spacing, case.probe)
 
 
@@ -70,15 +79,21 @@ def _files_of(path: Path) -> list[Path]:
     return [path]
 
 
-def _lesions(mask: Stored, scan: Stored) -> tuple[Lesion, ...]:
+def _lesions(mask: Stored, scan: Stored, pixels: Array) -> tuple[Lesion, ...]:
     """Each lesion, named by its label. A lone lesion needs no name."""
-    drawing = drawing_of(mask)
+    values = mask_values(mask)
+    if mask.volumes == scan.volumes and has_many_levels(values):
+        grey = values if values.ndim == 3 else values.max(axis=-1)
+        if cut := cut_out(place(grey, mask, scan), pixels, mask.is_lossy):
+            return (cut,)
+    drawing = drawing_of(values, mask.is_lossy)
     # A 4D mask of a 3D scan holds layers, which is how overlapping segments are stored.
     is_layered = not scan.is_cine or mask.shape[0] != scan.shape[0]
     layers = np.split(drawing.labels, mask.volumes if is_layered else 1)
     lesions: list[Lesion] = []
     for number, layer in enumerate(layers, start=1):
-        for value, lesion in _labelled(place(layer, mask, scan), list(drawing.names)):
+        labelled = dict(_labelled(place(layer, mask, scan), list(drawing.names)))
+        for value, lesion in enclosed_by_lines(labelled).items():
             name = drawing.names[value]
             if len(layers) > 1:
                 name = f"{number}.{name}" if len(drawing.names) > 1 else str(number)

@@ -28,15 +28,18 @@ class Drawing(NamedTuple):
     names: dict[int, str]
 
 
-def drawing_of(stored: Stored) -> Drawing:
-    """Decode a mask file. A label is named by its number, or by its colour as ``rrggbb``."""
+def mask_values(stored: Stored) -> Array:
+    """Decode a mask file to what it shows: a value a pixel, or RGB."""
     values = stored.values()
     if stored.palette is not None:
         values = _through_palette(values, stored.palette)
     elif stored.is_ycbcr and values.ndim == 4:
         values = values[..., 0]
-    if values.ndim == 4:
-        values = _visible(values)
+    return _visible(values) if values.ndim == 4 else values
+
+
+def drawing_of(values: Array, is_lossy: bool) -> Drawing:
+    """Find a mask's labels. One is named by its number, or by its colour as ``rrggbb``."""
     if values.dtype.kind == "f":
         values = _from_floats(values)
 
@@ -46,7 +49,7 @@ def drawing_of(stored: Stored) -> Drawing:
     if used.size == 0:
         return Drawing(drawn, {})
     levels = used[:1] if used.min() == used.max() else np.unique(used)
-    if len(levels) > 1 and (stored.is_lossy or _is_soft(codes, levels)):
+    if len(levels) > 1 and (is_lossy or _is_soft(codes, levels)):
         drawing = _cut_at_half_height(values)
     elif len(levels) > MAX_LABELS:
         raise CaseError(NOT_A_MASK, f"it holds {len(levels):,} different values")
@@ -69,6 +72,9 @@ def _lacks_background(drawing: Drawing) -> bool:
 def _through_palette(indices: Array, palette: Array) -> Array:
     """Indices are labels, unless they only number the colours of a picture."""
     used = np.unique(indices)
+    # Fiji shows its object, index 255, as black on white through a table that runs backwards.
+    if np.array_equal(palette[:, 0], np.arange(255, -1, -1)) and indices[:, [0, -1]].mean() < 128:
+        return indices
     brightness = _visible(palette.take(used, axis=0, mode="clip")).reshape(len(used), -1).sum(1)
     is_labelled = used[0] == 0 and brightness[0] == brightness.min()
     if is_labelled and not (len(used) > 4 and _mostly_thin(indices, used[1:])):
@@ -94,10 +100,12 @@ def _visible(values: Array) -> Array:
 def _from_floats(values: Array) -> Array:
     """Labels saved as floats become integers again; probabilities are cut at one half."""
     values = np.where(np.isfinite(values), values, 0).clip(0, 2**31 - 128)
-    whole = np.rint(values)
-    if np.abs(values - whole).max() < 0.01:
-        return whole.astype(np.min_scalar_type(int(whole.max())))
     top = values.max()
+    # Small labels that went through a loader for pictures come back divided by 255.
+    scaled = values * 255 if top < _SOFT_FROM / 255 else values
+    whole = np.rint(scaled)
+    if np.abs(scaled - whole).max() < 0.01 and (whole.any() or not top):
+        return whole.astype(np.min_scalar_type(int(whole.max())))
     is_two_valued = not ((values > 0) & (values < top)).any()
     return (values >= (top / 2 if top > 1.25 or is_two_valued else 0.5)).view(np.uint8)
 

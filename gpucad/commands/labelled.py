@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 
 import pandas as pd
 
-from gpucad.archive.names import LABELS
+from gpucad.archive.finding.roles import LABELS
 from gpucad.commands.sources import Archive, Table
 from gpucad.commands.summary import counted
 from gpucad.errors import InputError

@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 import xxhash
 
-from gpucad.archive.walk import OUTPUT_MARK
+from gpucad.archive.finding.walk import OUTPUT_MARK
 from gpucad.atomic import atomic_path, draft_prefix
 from gpucad.commands.run import AnyPath, Run, read_record, record_path, user_path, write_record
 from gpucad.errors import InputError

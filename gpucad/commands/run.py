@@ -15,10 +15,10 @@ import pandas as pd
 
 from gpucad.archive.arrays import as_spacing
 from gpucad.archive.cases import NO_SPACING, Case
-from gpucad.archive.find import find_cases, source_name
-from gpucad.archive.labels import apply_labels
+from gpucad.archive.finding import find_cases, source_name
+from gpucad.archive.finding.labels import apply_labels
+from gpucad.archive.finding.walk import UNREADABLE
 from gpucad.archive.names import printable
-from gpucad.archive.walk import UNREADABLE
 from gpucad.atomic import atomic_path
 from gpucad.backend import resolve_backend
 from gpucad.commands.summary import Summary, counted

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from gpucad.archive.cases import Case
+from gpucad.archive.finding.manifest import manifest_columns
 from gpucad.archive.formats import sniff
-from gpucad.archive.manifest import manifest_columns
 from gpucad.archive.names import IMAGE_SUFFIXES, printable
 from gpucad.archive.series import header_patient
 from gpucad.commands.outputs import claim_file, table_path

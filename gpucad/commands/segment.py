@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gpucad.archive.axes import check_axis
-from gpucad.archive.manifest import relative_to
+from gpucad.archive.finding.manifest import relative_to
 from gpucad.commands.outputs import claim_folder
 from gpucad.commands.regions import region_for_segmenting
 from gpucad.commands.run import AnyPath, Run, user_path

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.archive.cases import Case
-from gpucad.archive.manifest import scan_columns
+from gpucad.archive.finding.manifest import scan_columns
 from gpucad.features.recipes import DEFINITIONS_VERSION, columns_of, versions_of
 from gpucad.features.table import BOUNDS, CENTRE, COLUMNS, SIZES
 from gpucad.lesions import Plan, Result, lesion_id

@@ -87,7 +87,8 @@ def read_sheet(table: "Path | pd.DataFrame", headings: Headings, required: str) 
                 if required in known and (best is None or len(known) > best[0]):
                     best = len(known), number, reading
     if best is None:
-        raise InputError(f"{path} has no column headed {required!r}")
+        hint = "; a table that only labels a folder goes after --labels" * (required == "image")
+        raise InputError(f"{path} has no column headed {required!r}{hint}")
     try:
         rows = islice(_numbered(best[2]), best[1] - 1, None)
         return _sheet(path, next(rows)[1], rows, headings)

@@ -24,7 +24,7 @@ from scan_files import (
     write_series,
 )
 
-from gpucad.archive.find import find_cases
+from gpucad.archive.finding import find_cases
 from gpucad.archive.formats import skip_reason, sniff
 from gpucad.archive.placement import place
 from gpucad.archive.read import open_scan, read

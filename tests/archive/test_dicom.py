@@ -9,7 +9,7 @@ from pydicom.encaps import encapsulate
 from scan_files import dicom, enhanced, item, jpeg_cine, noise, region, save, write_series
 
 from gpucad.archive.cases import Case
-from gpucad.archive.find import find_cases
+from gpucad.archive.finding import find_cases
 from gpucad.archive.formats import sniff
 from gpucad.archive.load import load_case
 from gpucad.archive.patients import pseudonym

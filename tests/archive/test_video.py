@@ -8,7 +8,7 @@ from pydicom.encaps import encapsulate
 from scan_files import dicom, region, save
 from scipy import ndimage
 
-from gpucad.archive.find import find_cases
+from gpucad.archive.finding import find_cases
 from gpucad.archive.read import read
 from gpucad.errors import CaseError
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpucad.archive.cases import whole_scans
-from gpucad.archive.find import find_cases
-from gpucad.archive.pairing import pair_masks
-from gpucad.archive.walk import OUTPUT_MARK
+from gpucad.archive.finding import find_cases
+from gpucad.archive.finding.pairing import pair_masks
+from gpucad.archive.finding.walk import OUTPUT_MARK
 from gpucad.errors import InputError
 
 

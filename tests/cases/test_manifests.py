@@ -5,12 +5,14 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+from scan_files import CONTAINERS, noise
 
 from gpucad.archive.cases import Box, Case
-from gpucad.archive.find import find_cases
-from gpucad.archive.labels import apply_labels
-from gpucad.archive.manifest import manifest_columns, read_manifest
-from gpucad.errors import InputError
+from gpucad.archive.finding import find_cases
+from gpucad.archive.finding.labels import apply_labels
+from gpucad.archive.finding.manifest import manifest_columns, read_manifest
+from gpucad.archive.load import load_case
+from gpucad.errors import CaseError, InputError
 from gpucad.tables.write import write_table
 
 CLEAN = """id,image,mask,label,patient,x0,y0,x1,y1,site
@@ -236,3 +238,79 @@ def test_a_row_may_name_one_lesion_of_a_label_map(tmp_path):
         (None, {}),
     ]
     assert (labelled.unlisted_cases, labelled.unused_rows) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("width,height,xmin,ymin,xmax,ymax", "640,480,10,20,40,35"),
+        ("X_min,Y_min,X_max,Y_max", "10,20,40,35"),
+        ("x1,y1,x2,y2", "10,20,40,35"),
+        ("left,top,right,bottom", "10,20,40,35"),
+        ("x,y,width,height", "10,20,30,15"),
+        ("width,height,bbox_x,bbox_y,bbox_width,bbox_height", "640,480,10,20,30,15"),
+        ("c_x,c_y,len_x,len_y", "25,27.5,30,15"),
+        ("bbox", '"[10, 20, 30, 15]"'),
+        ("bbox_xyxy", "10 20 40 35"),
+    ],
+)
+def test_boxes_under_other_headings(tmp_path, headings, cells):
+    path = saved(tmp_path, f"image,label,{headings}\na.png,B,{cells}\nb.png,M\n")
+    for cases in (read_manifest(path), apply_labels(cases_of("a.png", "b.png"), path).cases):
+        assert [(case.box, case.label) for case in cases] == [
+            (Box(10, 20, 40, 35), "benign"),
+            (None, "malignant"),
+        ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('image,bbox\na.png,"[10,20,40,35]"', "bbox_xyxy or bbox_xywh"),
+        ("image,x,y,w,h\na.png,0.1,0.2,0.5,0.5", "fractions"),
+        ("image,xmin,ymin,xmax,ymax\na.png,1,2,,4", "row 2: the box has no xmax"),
+        ("ID,Pathology\na,benign", "goes after --labels"),
+    ],
+)
+def test_a_box_is_never_guessed(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_manifest(saved(tmp_path, text))
+
+
+def test_a_case_column_beside_the_images_names_patients(tmp_path):
+    text = "ID,Case,Histology,Pathology,BBOX\na,1,cyst,benign,[1 2 30 40]\nb,1,cyst,benign,\n"
+    cases = apply_labels(cases_of("a.png", "b.png"), saved(tmp_path, text)).cases
+    assert [(case.patient, case.box) for case in cases] == [("1", Box(1, 2, 31, 42)), ("1", None)]
+
+
+def test_a_manifest_with_another_sets_headings(tmp_path):
+    text = "case_id,Pathology,data_path,mask_path\n0,M,DATA\\0.nrrd,MASK\\0.nrrd\n"
+    (case,) = read_manifest(saved(tmp_path, text))
+    assert (case.image, case.mask) == (tmp_path / "DATA/0.nrrd", tmp_path / "MASK/0.nrrd")
+    assert (case.label, case.patient) == ("malignant", None)
+
+
+@pytest.mark.parametrize("change", ["lose the last", "lose one", "double one", "lose all but one"])
+def test_a_listed_series_that_changed_is_an_error(tmp_path, change):
+    folder = CONTAINERS["dicom series"](noise(6, 20, 24), tmp_path)
+    (case,) = find_cases(folder).cases
+    columns = manifest_columns([case], tmp_path)
+    if change == "lose all but one":
+        del columns["series_files"]
+    write_table([pd.DataFrame(columns)], tmp_path / "cases.csv")
+    assert load_case(*read_manifest(tmp_path / "cases.csv")).scan.pixels.shape == (6, 20, 24)
+    if change == "double one":
+        (folder / "copy").write_bytes(case.series[2].read_bytes())
+    lost = {"lose the last": [-1], "lose one": [2], "lose all but one": range(1, 6)}
+    for at in lost.get(change, ()):
+        case.series[at].unlink()
+    with pytest.raises(CaseError, match="series"):
+        load_case(*read_manifest(tmp_path / "cases.csv"))
+
+
+@pytest.mark.parametrize("layout", ["{}.png", "{}/scan.png"])
+def test_ids_whose_zeros_a_spreadsheet_dropped(tmp_path, layout):
+    cases = cases_of(*map(layout.format, ["000", "007", "08", "008"]))
+    table = saved(tmp_path, "id,label\n0,benign\n7,malignant\n8,benign\n")
+    labels = [case.label for case in apply_labels(cases, table).cases]
+    assert labels == ["benign", "malignant", None, None]

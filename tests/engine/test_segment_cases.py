@@ -11,7 +11,7 @@ from PIL import Image
 
 import gpucad
 from gpucad.archive.cases import Box, Case
-from gpucad.archive.manifest import manifest_columns
+from gpucad.archive.finding.manifest import manifest_columns
 from gpucad.errors import CaseError, GpucadError, InputError
 from gpucad.outputs import masks
 from gpucad.outputs.masks import safe_stems

@@ -9,7 +9,7 @@ import pytest
 import scan_files as files
 from pydicom import uid
 
-from gpucad.archive.find import find_cases
+from gpucad.archive.finding import find_cases
 from gpucad.archive.placement import place
 from gpucad.archive.read import open_scan
 from gpucad.errors import CaseError

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpucad.archive.cases import Case
-from gpucad.archive.names import fold, without_suffix
+from gpucad.archive.names import fold, tails, without_suffix
 from gpucad.errors import InputError
+from gpucad.lesions import scan_id
 from gpucad.tables.sheets import Row, Sheet
 
 
@@ -46,17 +47,19 @@ def _match_all(sheet: Sheet, column: str, cases: Sequence[Case]) -> list[Match]:
     stems: dict[str, list[Row]] = defaultdict(list)
     # The ends of absolute paths, which were written where the archive lay somewhere else.
     moved: dict[str, list[Row]] = defaultdict(list)
+    padded = _padded_numbers(cases)
     for row in sheet.rows:
         if name := re.sub(r"^(\.\.?/)+|/$", "", fold(row.cells[column])):
+            name = padded.get(name, name)
             exact[name].append(row)
             stems[without_suffix(name)].append(row)
             if re.match("([a-z]:)?/", name):
-                for tail in _tails(without_suffix(name)):
+                for tail in tails(without_suffix(name)):
                     moved[tail].append(row)
 
     def by_file(case: Case) -> list[Row] | None:
         lesion, scan = fold(case.id), _scan_name(case)
-        paths = [*_tails(fold(str(case.image)))]
+        paths = [*tails(fold(str(case.image)))]
         for index, names in (
             (exact, [*paths, lesion, scan] if column == "image" else [lesion, scan, *paths]),
             (stems, [scan, *map(without_suffix, paths)]),
@@ -77,6 +80,15 @@ def _match_all(sheet: Sheet, column: str, cases: Sequence[Case]) -> list[Match]:
         is_shared = column == "patient" or rows is folder_rows
         matches.append(Match({"": rows, **own} if rows else own, is_shared))
     return matches
+
+
+def _padded_numbers(cases: Sequence[Case]) -> dict[str, str]:
+    """A spreadsheet turns 007 into 7. Undo that where the archive spells a number one way."""
+    spellings = defaultdict(set)
+    for case in cases:
+        for part in filter(str.isdigit, _scan_name(case).split("/")):
+            spellings[part.lstrip("0") or "0"].add(part)
+    return {number: found.pop() for number, found in spellings.items() if len(found) == 1}
 
 
 def _by_lesion(
@@ -105,7 +117,7 @@ def _by_folder(
         parts = _scan_name(case).split("/")
         fits.append({})
         for depth in range(1, len(parts) + with_files):
-            if name := next(filter(named.get, _tails("/".join(parts[:depth]))), None):
+            if name := next(filter(named.get, tails("/".join(parts[:depth]))), None):
                 fits[-1][depth] = name
                 names_at[depth].add(name)
     ranks = {depth: (len(names), -depth) for depth, names in names_at.items()}
@@ -123,11 +135,4 @@ def _by_folder(
 
 
 def _scan_name(case: Case) -> str:
-    return re.sub(r"(#(\d+\.)?(\d+|[\da-f]{6}))+$", "", fold(case.id))
-
-
-def _tails(path: str) -> Iterator[str]:
-    """Yield ``a/b/c``, ``b/c`` and ``c``."""
-    while path:
-        yield path
-        path = path.partition("/")[2]
+    return scan_id(fold(case.id))

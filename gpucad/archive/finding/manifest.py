@@ -4,40 +4,64 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from gpucad.archive.cases import NO_SPACING, Box, Case, GivenSpacing
-from gpucad.archive.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, patients, row_label
-from gpucad.archive.locate import Locator
+from gpucad.archive.finding.annotations import ANNOTATION_SUFFIXES
+from gpucad.archive.finding.annotations.owners import ListedAnnotations, unused_note
+from gpucad.archive.finding.boxes import read_boxes
+from gpucad.archive.finding.labels import (
+    IMAGE_HEADINGS,
+    LABEL_HEADINGS,
+    PATIENT_HEADINGS,
+    patients,
+    row_label,
+)
+from gpucad.archive.finding.locate import Locator
+from gpucad.archive.finding.roles import LABELS
 from gpucad.archive.names import printable, without_suffix
-from gpucad.tables.sheets import Headings, Row, Sheet, read_sheet
+from gpucad.archive.read import open_scan
+from gpucad.archive.stored import reading
+from gpucad.errors import CaseError
+from gpucad.tables.sheets import Headings, Row, Sheet, fold_heading, read_sheet
 from gpucad.words import COMPUTED, Probe, Region
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_BROKEN_SERIES = "broken series"
+
 SPACING = ("spacing_z", "spacing_y", "spacing_x")
 HEADINGS: Headings = {
     "id": ("id",),
     "image": IMAGE_HEADINGS,
-    "mask": ("mask", "mask path", "mask file", "mask filename"),
+    "mask": (
+        "mask",
+        "mask path",
+        "mask file",
+        "mask filename",
+        "mask name",
+        "seg path",
+        "annotation path",
+    ),
     "label": ("label",),
     "patient": PATIENT_HEADINGS,
     **{name: (name,) for name in Box._fields},
+    "mask_part": ("mask part",),
+    "series_files": ("series files",),
     "region": ("region",),
     "whole_series": ("whole series",),
     **{name: (name,) for name in (*SPACING, "probe")},
 }
 
-# 1,234 and 1.234 are each a thousand times the other in some country.
-_COORDINATE = re.compile(r"(?![1-9][.,]\d{3}$)-?\d{1,9}([.,]\d+)?([eE][+-]?\d\d?)?")
 
-
-def read_manifest(path: "Path | pd.DataFrame", reserved: Collection[str] = ()) -> list[Case]:
+def read_manifest(
+    path: "Path | pd.DataFrame", reserved: Collection[str] = (), notes: list[str] | None = None
+) -> list[Case]:
     """Return a manifest's cases in its order. A DataFrame's paths start at the working folder.
 
     Parameters
@@ -45,12 +69,14 @@ def read_manifest(path: "Path | pd.DataFrame", reserved: Collection[str] = ()) -
     reserved
         The outputs' own columns. Another column of such a name passes through as
         ``manifest_<name>``.
+    notes
+        Receives what else the user should know.
     """
     sheet = read_sheet(path, HEADINGS, required="image")
     # A column of anatomical regions, or of probes' models, is the user's own.
     is_ours = {"region": _uses(sheet, "region", Region), "probe": _uses(sheet, "probe", Probe)}
     has_spacing = not set(SPACING).isdisjoint(sheet.columns)
-    has_boxes = not set(Box._fields).isdisjoint(sheet.columns)
+    boxes, label_column = read_boxes(sheet), _label_column(sheet)
     extras = {
         name: _free_name(name, reserved, sheet.columns)
         for name in sheet.columns
@@ -58,26 +84,32 @@ def read_manifest(path: "Path | pd.DataFrame", reserved: Collection[str] = ()) -
     }
     patient_of = patients(sheet)
     locator = Locator(path.absolute().parent if isinstance(path, Path) else Path.cwd())
+    annotations = ListedAnnotations()
 
     cases = []
-    for row, case_id in zip(sheet.rows, _ids(sheet), strict=True):
+    for row, case_id in zip(sheet.rows, _ids(sheet, boxes), strict=True):
         files = locator.scan(row.cells["image"], _whole_series(sheet, row))
         mask = row.value("mask")
-        cases.append(
-            Case(
-                id=case_id,
-                image=files[0],
-                series=files if len(files) > 1 else (),
-                mask=locator.file(mask) if mask else None,
-                box=_box(sheet, row) if has_boxes else None,
-                label=row_label(sheet, row),
-                patient=patient_of.get(row.number),
-                region=_region(sheet, row) if is_ours["region"] else None,
-                spacing=_spacing(sheet, row) if has_spacing else NO_SPACING,
-                probe=_probe(sheet, row) if is_ours["probe"] else None,
-                extra={written: row.cells[name] for name, written in extras.items()},
-            )
+        case = Case(
+            id=case_id,
+            image=files[0],
+            series=files if len(files) > 1 else (),
+            mask=locator.file(mask) if mask else None,
+            box=boxes.get(row.number),
+            label=row_label(sheet, row, label_column),
+            patient=patient_of.get(row.number),
+            region=_region(sheet, row) if is_ours["region"] else None,
+            spacing=_spacing(sheet, row) if has_spacing else NO_SPACING,
+            probe=_probe(sheet, row) if is_ours["probe"] else None,
+            extra={written: row.cells[name] for name, written in extras.items()},
+            fault=_series_fault(sheet, row, files),
         )
+        if mask.lower().endswith(ANNOTATION_SUFFIXES):
+            cases += annotations.cases(case, _count(sheet, row, "mask_part"))
+        else:
+            cases.append(case)
+    if notes is not None:
+        notes += unused_note(annotations.unused)
     return cases
 
 
@@ -94,6 +126,7 @@ def manifest_columns(cases: Sequence[Case], folder: Path) -> dict[str, list[str]
     boxes = [case.box._asdict() if case.box else {} for case in cases]
     optional: dict[str, list[str]] = {
         **{name: [_cell(box.get(name)) for box in boxes] for name in Box._fields},
+        "mask_part": [_cell(case.outline.part if case.outline else None) for case in cases],
         "region": [case.region or "" for case in cases],
     }
     columns |= {name: cells for name, cells in optional.items() if any(cells)}
@@ -105,6 +138,7 @@ def scan_columns(cases: Sequence[Case]) -> dict[str, list[str]]:
     """Return the manifest's columns that say how to read the cases' scans, where any is filled."""
     columns: dict[str, list[str]] = {
         "whole_series": ["yes" if case.series else "" for case in cases],
+        "series_files": [_cell(len(case.series) or None) for case in cases],
         **{name: [_cell(case.spacing[at]) for case in cases] for at, name in enumerate(SPACING)},
         "probe": [case.probe or "" for case in cases],
     }
@@ -124,7 +158,7 @@ def relative_to(folder: Path) -> Callable[[Path], str]:
     return lambda path: printable(prefix(path.parent) + path.name)
 
 
-def _ids(sheet: Sheet) -> list[str]:
+def _ids(sheet: Sheet, boxes: Mapping[int, Box]) -> list[str]:
     """Return each row's id. Without one it is the image's path, numbered if that repeats."""
     for row in sheet.rows:
         if not row.cells["image"] or "\0" in row.cells["image"] + row.cells.get("mask", ""):
@@ -140,26 +174,41 @@ def _ids(sheet: Sheet) -> list[str]:
         case_id = given or (name if lesions[name] == 1 else f"{name}#{numbers[name]}")
         if (first := first_rows.setdefault(case_id, row.number)) != row.number:
             raise sheet.fault(row, f"duplicate id {case_id!r}, as in row {first}")
-        lesion = tuple(row.cells.get(column) for column in ("image", "mask", *Box._fields))
+        lesion = (*map(row.cells.get, ("image", "mask", "mask_part")), boxes.get(row.number))
         if not given and (first := first_rows.setdefault(lesion, row.number)) != row.number:
             raise sheet.fault(row, f"duplicate image {row.cells['image']!r}, as in row {first}")
         ids.append(case_id)
     return ids
 
 
-def _box(sheet: Sheet, row: Row) -> Box | None:
-    cells = {name: row.value(name) for name in Box._fields}
-    if not any(cells.values()):
+def _label_column(sheet: Sheet) -> str:
+    """With no label column, one such as ``Pathology`` serves if it holds nothing but labels."""
+    for name in () if "label" in sheet.columns else sheet.columns:
+        if fold_heading(name) in LABEL_HEADINGS:
+            words = {row.value(name).casefold() for row in sheet.rows} - {""}
+            if words and words <= LABELS.keys():
+                return name
+    return "label"
+
+
+def _series_fault(sheet: Sheet, row: Row, files: Sequence[Path]) -> tuple[str, str] | None:
+    """What is left of a series may stack, if it lost an end, and would pass for the whole."""
+    listed = _count(sheet, row, "series_files")
+    if not (_whole_series(sheet, row) and os.access(files[0], os.F_OK)):
         return None
-    bounds = []
-    for name in Box._fields if cells["z0"] or cells["z1"] else Box._fields[:4]:
-        if not cells[name]:
-            raise sheet.fault(row, f"the box has no {name}")
-        if not _COORDINATE.fullmatch(cells[name]):
-            raise sheet.fault(row, f"{name} is {cells[name]!r}: give a whole number of pixels")
-        outward = math.floor if name.endswith("0") else math.ceil
-        bounds.append(outward(float(cells[name].replace(",", "."))))
-    return Box(*bounds)
+    if listed not in (None, len(files)):
+        return _BROKEN_SERIES, f"it has {len(files)} files, and the manifest lists {listed}"
+    with suppress(CaseError), reading(files[0]):
+        if len(files) == 1 and open_scan(files[0]).shape[0] == 1:
+            return _BROKEN_SERIES, f"{files[0].name} is one slice, and stacks with no other"
+    return None
+
+
+def _count(sheet: Sheet, row: Row, column: str) -> int | None:
+    text = row.value(column)
+    if text and not re.fullmatch(r"[1-9]\d{0,8}([.,]0*)?", text):
+        raise sheet.fault(row, f"{column} is {text!r}: give a whole number from 1")
+    return int(float(text.replace(",", "."))) if text else None
 
 
 def _uses(sheet: Sheet, column: str, vocabulary: object) -> bool:
