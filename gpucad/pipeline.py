@@ -117,6 +117,9 @@ def analyse(cases: Sequence[LoadedCase], plan: Plan, backend: Backend) -> list[l
         try:
             if (key := (case.scan, case.spacing, case.probe)) not in scans:
                 scans[key] = _upright(case, plan, backend)
+            for name in plan.groups:
+                if check := FEATURE_GROUPS[name].check_scan:
+                    check(scans[key].turned)
             prompted.append(list(_prompts(case, scans[key], plan)))
         except CaseError as error:
             prompted.append(error.with_traceback(None))

@@ -8,7 +8,7 @@ BackendName: TypeAlias = Literal["auto", "cpu", "cuda"]
 Label: TypeAlias = Literal["benign", "malignant"]
 # Where the probe lies in a stored array: beside its first or last row, column or slice.
 Probe: TypeAlias = Literal["top", "bottom", "left", "right", "first", "last"]
-Recipe: TypeAlias = Literal["ovarian", "breast", "full"]
+Recipe: TypeAlias = Literal["ovarian", "breast", "full", "volume"]
 Region: TypeAlias = Literal["mask", "box", "auto", "field"]
 SvmKernel: TypeAlias = Literal["linear", "poly", "rbf", "sigmoid"]
 

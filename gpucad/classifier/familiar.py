@@ -11,10 +11,10 @@ import numpy as np
 from gpucad.arrays import Floats
 from gpucad.classifier.blocks import blockwise
 from gpucad.classifier.scaling import standardisation, whitening
-from gpucad.features.recipes import GROUPS
+from gpucad.features.recipes import columns_of
 
 # These span orders of magnitude between ordinary scans, so they are compared by their ratios.
-_LOGARITHMIC = GROUPS["laws"] + GROUPS["convex_deficit"]
+_LOGARITHMIC = columns_of(["laws", "laws_3d", "convex_deficit", "convex_deficit_3d"])
 _DISTANCE_FACTOR = 2.0
 _SPACING_FACTOR = 2.0
 

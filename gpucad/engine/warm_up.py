@@ -16,7 +16,7 @@ from gpucad.pipeline import analyse
 
 def warm_up(plan: Plan, backend: Backend) -> None:
     """Measure a dark square, to compile and cache the kernels. Say so if that takes time."""
-    image, volume = _dark_square(1), _dark_square(3)
+    image, volume = _dark_square(1), _dark_square(6)
     # Numba compiles again for another layout of array, and a lone case's differs from a batch's.
     batches = [[image], [image, image, volume]]
     # A search may find nothing in a square, and then the later steps would not be compiled.
@@ -29,7 +29,8 @@ def warm_up(plan: Plan, backend: Backend) -> None:
 def _dark_square(slices: int) -> LoadedCase:
     pixels = np.random.default_rng(0).integers(120, 160, (slices, 64, 64), np.uint8)
     pixels[:, 20:44, 20:44] -= 100
-    return LoadedCase(Scan(pixels), (Lesion.around(pixels < 100),), Box(16, 16, 48, 48))
+    scan = Scan(pixels, (0.5, 0.25, 0.25)) if slices > 1 else Scan(pixels)
+    return LoadedCase(scan, (Lesion.around(pixels < 100),), Box(16, 16, 48, 48))
 
 
 class _Announcer(event.Listener):

@@ -36,6 +36,10 @@ class FeatureGroup:
         Whether there is a value for each sampled slice, or one for each lesion.
     check
         Raises a `CaseError` for a lesion that the group cannot measure.
+    check_scan
+        Does the same for a whole scan, before it is searched.
+    least
+        What a lesion must have, if only measuring can tell. One that lacks it is given NaN.
     """
 
     name: str
@@ -44,6 +48,8 @@ class FeatureGroup:
     version: str | Callable[[], str] = "1"
     level: Literal["slice", "lesion"] = "slice"
     check: Callable[[Scan, Lesion], None] | None = None
+    check_scan: Callable[[Scan], None] | None = None
+    least: str = ""
 
 
 def named(values: Floats, *groups: FeatureGroup) -> Columns:

@@ -107,6 +107,7 @@ def _measure(
     batch, every = _sample(lesions, groups, backend)
     values = _values(batch, groups, backend) if batch.lesions else np.empty(0)
     is_sliced = any(group.level == "slice" for group in groups)
+    least = next((group.least for group in groups if group.least), "")
     results: list[Samples | CaseError] = []
     row = 0
     for (scan, lesion), (_, _, slices, pixels) in zip(lesions, every, strict=True):
@@ -115,7 +116,11 @@ def _measure(
             continue
         if not is_sliced:
             slices, pixels = slices[[pixels.argmax()]], pixels.sum(keepdims=True)
-        results.append(Samples(slices, pixels, values[row : row + len(slices)]))
+        own = values[row : row + len(slices)]
+        is_too_small = least and np.isnan(own).any()
+        results.append(
+            CaseError("region too small", least) if is_too_small else Samples(slices, pixels, own)
+        )
         row += len(slices)
     return results
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gpucad.features.groups import AUTOCOVARIANCE, CONVEX_DEFICIT, LAWS, LBP, RADIOLOGISTS, SHAPE
+from gpucad.features.volume import VOLUME
 from gpucad.segmentation.version import outliner_version
 from gpucad.words import COMPUTED, Recipe, Region, check_word
 
@@ -16,6 +17,7 @@ FEATURE_GROUPS = {
     group.name: group
     for group in (
         *_FIRST_RELEASED,
+        *VOLUME,
         # A new group is one more line here.
     )
 }
@@ -26,6 +28,7 @@ RECIPES: dict[Recipe, tuple[str, ...]] = {
     "ovarian": ("lbp", "laws"),
     "breast": ("autocovariance", "convex_deficit"),
     "full": tuple(name for name, group in FEATURE_GROUPS.items() if group.level == "slice"),
+    "volume": tuple(group.name for group in VOLUME),
 }
 
 RADIOLOGY = tuple(name for group in RADIOLOGISTS for name in group.columns)

@@ -77,7 +77,8 @@ def table_dtypes(names: Sequence[str], features: Sequence[str], recipe: Recipe) 
             f"make it with `gpucad features --recipe {recipe}`"
         )
     added = {} if _is_version_1(names) else _ADDED_COLUMNS
-    others = (name for name in names if name and name not in (*wanted, *EVERY_FEATURE))
+    known = first_released_names("full") if _is_version_1(names) else EVERY_FEATURE
+    others = (name for name in names if name and name not in (*wanted, *known))
     return wanted | {name: added.get(name, "str") for name in others}
 
 
@@ -88,7 +89,9 @@ def with_every_column(rows: pd.DataFrame) -> pd.DataFrame:
     is_old = _is_version_1(rows.columns)
     if is_old:
         # They came from a manifest, before these names had a meaning.
-        rows = rows.rename(columns={name: f"manifest_{name}" for name in _ADDED_COLUMNS})
+        as_text = rows.select_dtypes(exclude="number").columns.intersection(EVERY_FEATURE)
+        taken = {*_ADDED_COLUMNS, *as_text} - set(first_released_names("full"))
+        rows = rows.rename(columns={name: f"manifest_{name}" for name in taken})
     added = {
         name: pd.Series("" if dtype == "str" else None, rows.index, dtype)
         for name, dtype in _ADDED_COLUMNS.items()
