@@ -18,8 +18,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from gpucad.archive.names import IMAGE_SUFFIXES
 from gpucad.errors import CaseError, InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SECRET_VARIABLE = "GPUCAD_SECRET_FILE"
 
@@ -41,10 +46,21 @@ def pseudonym(patient_id: bytes) -> str | None:
     return unkeyed and _keyed(unkeyed, secret())
 
 
+def may_name_patient(image: Path) -> bool:
+    """Whether a file may be DICOM, which has any name but that of another format."""
+    return not image.name.lower().endswith(IMAGE_SUFFIXES)
+
+
 def is_outdated(name: str) -> bool:
     """Whether a name is a pseudonym that was made with another secret, or with none."""
     found = _PSEUDONYM.fullmatch(name)
     return found is not None and found["mark"] != _mark(secret())
+
+
+def with_one_pseudonym_each(groups: "pd.Series") -> "pd.Series":
+    """Return a table's groups after the replacements of `same_patients`."""
+    renamed = same_patients(groups.unique())
+    return groups.map(lambda name: renamed.get(name, name)) if renamed else groups
 
 
 def same_patients(names: Iterable[str]) -> dict[str, str]:

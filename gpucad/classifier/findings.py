@@ -254,7 +254,9 @@ def _notes(metrics: dict[str, Any], groups: Integers, labels: pd.Series) -> list
     ]
     if metrics["unlabelled"]:
         notes.append(f"Cases left out for having no label: {metrics['unlabelled']:,}.")
-    if metrics["grouped_by"] != "patient":
+    if "folder" in metrics["grouped_by"]:
+        notes.append("Scans with no patient id that share a folder are taken to be of one patient.")
+    if "scan" in metrics["grouped_by"]:
         notes.append(
             "Scans with no patient id are taken to be of different patients. If they are not, "
             "these figures are too good or too certain: add a patient column."

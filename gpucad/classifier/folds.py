@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from gpucad.archive.patients import with_one_pseudonym_each
 from gpucad.arrays import Integers, Mask
 from gpucad.classifier.copies import connected_sets, copy_sets
 from gpucad.errors import InputError
@@ -11,9 +12,8 @@ from gpucad.errors import InputError
 def link_groups(cases: pd.DataFrame) -> Integers:
     """Number the sets of labelled cases that a ``group`` or copies of an image tie together."""
     labelled = (cases["label"] != "").to_numpy(bool)
-    ties = [
-        (cases[name].to_numpy(), (cases[name] != "").to_numpy()) for name in ("group", "digest")
-    ]
+    groups = with_one_pseudonym_each(cases["group"])
+    ties = [(keys.to_numpy(), (keys != "").to_numpy()) for keys in (groups, cases["digest"])]
     ties.append((copy_sets(cases["fingerprint"].where(labelled, "").tolist()), labelled))
     heads, tails = [], []
     for keys, has_key in ties:
@@ -26,8 +26,8 @@ def link_groups(cases: pd.DataFrame) -> Integers:
 
 def grouped_by(cases: pd.DataFrame) -> str:
     """Say what the groups are."""
-    known = set(cases["grouped_by"]) & {"patient", "scan"}
-    return "patient, else scan" if len(known) == 2 else min(known, default="scan")
+    known = set(cases["grouped_by"])
+    return ", else ".join(kind for kind in ("patient", "folder", "scan") if kind in known) or "scan"
 
 
 def check_folds(folds: int) -> None:

@@ -19,7 +19,7 @@ _SEGMENTED: dict[str, Region] = {f"segmented with region {name}": name for name 
 
 def region_for_recipe(cases: Sequence[Case], recipe: Recipe, asked: Region | None) -> Region:
     """Return the region asked for, else the most exact one that the cases all have."""
-    kinds = Counter(map(_kind, cases))
+    kinds = Counter(map(_kind, _sound(cases)))
     segmented = [region for kind, region in _SEGMENTED.items() if kind in kinds]
     if asked == "mask" and segmented:
         # Masks that gpucad computed keep their origin, for the model to remember.
@@ -49,15 +49,20 @@ def region_for_model(cases: Sequence[Case], trained: Region, asked: Region | Non
     if asked or trained not in COMPUTED:
         return asked or trained
     regions: dict[str, Region] = {_DRAWN: "box", _BOX: "box", _NOTHING: "auto", **_SEGMENTED}
-    return _only(regions, Counter(map(_kind, cases)), "box or auto")
+    return _only(regions, Counter(map(_kind, _sound(cases))), "box or auto")
 
 
 def region_for_segmenting(cases: Sequence[Case], asked: Region | None) -> Region:
     """Return box or auto. A mask is only the reference for Dice, unless box is asked for."""
     if asked and asked not in COMPUTED:
         raise InputError(f"segmenting needs region box or auto, not {asked!r}")
-    kinds = Counter("with a box" if case.box else "with none" for case in cases)
+    kinds = Counter("with a box" if case.box else "with none" for case in _sound(cases))
     return asked or _only({"with a box": "box", "with none": "auto"}, kinds, "box or auto")
+
+
+def _sound(cases: Sequence[Case]) -> Sequence[Case]:
+    """A case with a fault is an error row in any region, so it has no say."""
+    return [case for case in cases if not case.fault] or cases
 
 
 def _kind(case: Case) -> str:

@@ -9,7 +9,8 @@ import pandas as pd
 from gpucad.archive.cases import Case
 from gpucad.archive.finding.manifest import manifest_columns
 from gpucad.archive.formats import sniff
-from gpucad.archive.names import IMAGE_SUFFIXES, printable
+from gpucad.archive.names import printable
+from gpucad.archive.patients import may_name_patient, secret
 from gpucad.archive.series import header_patient
 from gpucad.commands.outputs import claim_file, table_path
 from gpucad.commands.run import AnyPath, Run
@@ -72,8 +73,9 @@ def scan(
 
 def _with_patient(case: Case) -> Case:
     """Fill in the pseudonym that a DICOM case would be grouped under."""
-    if case.patient or case.image.name.lower().endswith(IMAGE_SUFFIXES):
+    if case.patient or not may_name_patient(case.image):
         return case
+    secret()  # An unusable secret must stop the run, and not pass for an unreadable header.
     return (
         replace(case, patient=header_patient(case.image)) if sniff(case.image) == "dicom" else case
     )

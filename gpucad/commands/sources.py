@@ -11,7 +11,9 @@ import pandas as pd
 from gpucad.archive.arrays import as_case
 from gpucad.archive.axes import check_axis
 from gpucad.archive.cases import Case, LoadedCase, whole_scans
+from gpucad.archive.patients import is_outdated
 from gpucad.archive.scans import Scan
+from gpucad.archive.series import header_patient
 from gpucad.arrays import Array
 from gpucad.backend import resolve_backend, select_backend
 from gpucad.commands.regions import region_for_model, region_for_recipe
@@ -79,6 +81,11 @@ class Archive:
             analysed = [(self.cases[0], results)]
         for case, results in analysed:
             run.summary.placeholder_spacing += "has_placeholder_spacing" in results[0].facts
+            # The journal may be from a run with another secret.
+            if is_outdated(results[0].facts.get("patient", "")):
+                patient = header_patient(case.image) or ""
+                for result in results:
+                    result.facts["patient"] = patient
             yield case, results
 
     def chunks(self, output: Path | None, watch: Watch | None = None) -> Chunks:

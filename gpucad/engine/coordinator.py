@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import xxhash
 
 from gpucad.archive.cases import Case
+from gpucad.archive.patients import may_name_patient, secret
 from gpucad.backend import resolve_backend
 from gpucad.engine.forking import ChildLostError, in_child
 from gpucad.engine.jobs import CASE_WORK, Execution, Job, resized, tasks_of
@@ -52,7 +53,9 @@ def analyse_archive(
     if drafts:  # Two rows that name the same lesion still get a file each.
         ids = (ascii(case.id).encode() for case in cases)
         keys = [xxhash.xxh3_128_digest(key + name) for key, name in zip(keys, ids, strict=True)]
-    job = Job(plan, execution.backend, execution.timeout, drafts)
+    names_patients = any(may_name_patient(case.image) for case in cases)
+    key = secret() if names_patients else b""
+    job = Job(plan, execution.backend, execution.timeout, drafts, secret=key)
     with open_journal(journal) as opened:
         _fill_journal(opened, dict(zip(keys, cases, strict=True)), job, execution)
         yield from zip(cases, opened.results(keys), strict=True)

@@ -83,6 +83,8 @@ class Job:
         Paths that a worker must be able to see.
     version
         The coordinator's `installed_version`.
+    secret
+        The key of the run's pseudonyms, if any of its files may name a patient.
     """
 
     plan: Plan
@@ -91,6 +93,7 @@ class Job:
     drafts: Path | None = None
     probes: tuple[Path, ...] = ()
     version: tuple[str, str] = ("", "")
+    secret: bytes = field(default=b"", repr=False)
 
     def __post_init__(self) -> None:
         if not self.version[0]:

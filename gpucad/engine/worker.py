@@ -18,6 +18,7 @@ from itertools import chain, islice
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from gpucad.archive.cases import LoadedCase
+from gpucad.archive.patients import adopt_secret
 from gpucad.backend import Backend, resolve_backend, select_backend
 from gpucad.engine.jobs import Job, Task, installed_version, resized, take_batch
 from gpucad.engine.journal import Entry, stamp_companions
@@ -67,6 +68,8 @@ def run_pickled_batch(payload: bytes) -> Reply:
     ready_backend(job)
     # A worker that is a thread of the user's own process must never be ended.
     expendable = not get_worker().address.startswith("inproc")
+    if expendable:
+        adopt_secret(job.secret)
     with _time_limit(job, offered, expendable):
         waiting = resized(offered)
     tasks = take_batch(waiting, job, allowance)

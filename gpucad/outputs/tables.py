@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpucad.archive.cases import Case
 from gpucad.archive.finding.manifest import scan_columns
+from gpucad.archive.patients import with_one_pseudonym_each
 from gpucad.features.recipes import DEFINITIONS_VERSION, columns_of, versions_of
 from gpucad.features.table import BOUNDS, CENTRE, COLUMNS, SIZES
 from gpucad.lesions import Plan, Result, lesion_id
@@ -64,6 +65,7 @@ def lesion_table(lesions: pd.DataFrame) -> pd.DataFrame:
 
 def patient_table(cases: pd.DataFrame) -> pd.DataFrame:
     """Return a row a patient, from scored cases. A scan of no known patient stands for its own."""
+    cases = cases.assign(group=with_one_pseudonym_each(cases["group"]))
     counted = cases.assign(
         scans=cases["digest"].where(cases["digest"] != "", cases["group"] + "/" + cases["id"]),
         review=cases["prediction"] == "review",
@@ -104,15 +106,22 @@ def most_suspicious(scored: pd.DataFrame, key: str) -> pd.DataFrame:
     return worst
 
 
+def _group(patient: object, row: Row) -> tuple[object, str]:
+    """Return what folds keep a case together with, and what kind of thing that is."""
+    case, result = row
+    if patient or case.patient_folder:
+        return (patient, "patient") if patient else (case.patient_folder, "folder")
+    # The digest names a scan wherever it is mounted, and keeps its copies in one fold.
+    return result.facts.get("digest") or case.id, "scan"
+
+
 def _feature_chunk(lesions: Sequence[Row], plan: Plan) -> pd.DataFrame:
     """Each column is built once, in its final type: every step on a DataFrame has a fixed cost."""
     known = _described(lesions, plan)
-    # The digest names a scan wherever it is mounted, and keeps its copies in one fold.
-    digests = (result.facts.get("digest") for _, result in lesions)
-    sources = zip(known["patient"], digests, (case.id for case, _ in lesions), strict=True)
+    groups = list(map(_group, known["patient"], lesions))
     known |= {
-        "group": [patient or digest or name for patient, digest, name in sources],
-        "grouped_by": ["patient" if patient else "scan" for patient in known["patient"]],
+        "group": [group for group, _ in groups],
+        "grouped_by": [kind for _, kind in groups],
         "axis": [plan.axis] * len(lesions),
         "definitions": [DEFINITIONS_VERSION] * len(lesions),
         "versions": [versions_of(plan.groups, plan.region)] * len(lesions),

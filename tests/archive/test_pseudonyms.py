@@ -2,9 +2,11 @@ import hashlib
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 
 from gpucad.archive.patients import SECRET_VARIABLE, is_outdated, pseudonym, same_patients, secret
+from gpucad.classifier.folds import link_groups
 from gpucad.errors import InputError
 
 
@@ -73,3 +75,9 @@ def test_with_no_home_the_secret_lasts_for_the_run(log_in, tmp_path, capsys):
     log_in("nobody")
     assert secret() == secret()
     assert capsys.readouterr().err.count("for this run alone") == 1
+
+
+def test_folds_keep_a_patient_of_an_old_and_a_new_table_together():
+    groups = [unkeyed(b"1"), unkeyed(b"2"), pseudonym(b"1"), pseudonym(b"3")]
+    cases = pd.DataFrame({"group": groups, "label": "benign", "digest": "", "fingerprint": ""})
+    assert link_groups(cases).tolist() == [0, 1, 0, 2]

@@ -22,9 +22,11 @@ import psutil
 import pytest
 from distributed import Security, rpc
 from pandas.testing import assert_frame_equal
+from scan_files import dicom, noise, save
 
 import gpucad
 from gpucad.archive.cases import Box, Case
+from gpucad.archive.patients import SECRET_VARIABLE, pseudonym
 from gpucad.backend import gpu_count
 from gpucad.engine import cluster, coordinator, dispatch, launcher
 from gpucad.engine.jobs import Job
@@ -97,6 +99,12 @@ def test_the_record_names_the_backend_that_workers_used(make_cases, address, tmp
     gpucad.feature_table(make_cases("a")[0].image, output, recipe="ovarian", scheduler=address)
     record = json.loads(output.with_name("f.csv.run.json").read_text())
     assert (record["backend"], record["scheduler"]) == ("cpu", address)
+
+
+def test_workers_make_pseudonyms_with_the_runs_secret(measure, address, tmp_path, monkeypatch):
+    monkeypatch.setenv(SECRET_VARIABLE, str(tmp_path / "unknown to the workers"))
+    scan = save(dicom(noise(1, 48, 48), PatientID="12345"), tmp_path / "a.dcm")
+    assert measure([Case("a", scan)], scheduler=address).group.tolist() == [pseudonym(b"12345")]
 
 
 def test_a_local_cluster_listens_only_on_loopback(address):
