@@ -32,10 +32,7 @@ KEYS_PER_QUERY = 64
 # Only `done` is final. A `suspect` may have crashed or hung a process, so only a worker retries it.
 State: TypeAlias = Literal["done", "failed", "suspect"]
 
-# Format 1's table, `outcomes`, stays as it is. Its entries predate today's readers and sizes.
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE IF NOT EXISTS entries (
+_TABLE = """CREATE TABLE entries (
     key BLOB PRIMARY KEY,
     state TEXT NOT NULL,
     keeps TEXT NOT NULL,
@@ -43,7 +40,11 @@ CREATE TABLE IF NOT EXISTS entries (
     results TEXT NOT NULL,
     data BLOB NOT NULL,
     checksum BLOB NOT NULL
-);
+)"""
+# Format 1's table, `outcomes`, stays as it is. Its entries predate today's readers and sizes.
+_SCHEMA = f"""
+BEGIN;
+{_TABLE};
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
@@ -168,7 +169,7 @@ class Journal:
 
 
 class _DamageError(sqlite3.DatabaseError):
-    """An entry that was there, or was just written, cannot be read back."""
+    """Damage that SQLite itself does not notice."""
 
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
@@ -265,6 +266,8 @@ def _prepare(connection: sqlite3.Connection, path: Path | None) -> None:
     connection.execute("PRAGMA synchronous = NORMAL")
     if not tables or version < FORMAT_VERSION:
         connection.executescript(_SCHEMA)
+    if (_TABLE,) not in connection.execute("SELECT sql FROM sqlite_master").fetchall():
+        raise _DamageError
 
 
 def _explain(error: sqlite3.Error, path: Path | None) -> str:

@@ -15,13 +15,14 @@ import gpucad
 from gpucad.errors import CaseError, InputError, NoLesionError
 from gpucad.lesions import Lesion
 from gpucad.phantoms import speckle
+from gpucad.tables.write import csv_text
 
 RUN = {"backend": "cpu", "workers": 1, "quiet": True}
 SPACING = (0.5, 0.2, 0.25)
 
 
 def table(path):
-    return pd.read_csv(path).fillna({"message": "", "prediction": ""})
+    return pd.read_csv(path)
 
 
 def save(path, voxels, spacing=SPACING):
@@ -185,7 +186,7 @@ def test_an_array_a_scan_and_their_file_score_alike(search, searching_model):
     for given in (pixels, gpucad.read("scans/scan.png")):
         assert_frame_equal(gpucad.score(given, **options), expected)
         found = gpucad.find_lesions(given, **options)
-        assert_frame_equal(found.astype(object).fillna(0), table("l.csv").astype(object).fillna(0))
+        assert csv_text(found) == Path("l.csv").read_text()
     assert found["long_mm"].notna().tolist() == [True, True]
 
 
