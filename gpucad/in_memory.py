@@ -51,6 +51,7 @@ def extract_features(
     -------
     DataFrame
         A column a feature, indexed by ``slice``. Slices with under 64 counted pixels are left out.
+        Recipe ``volume`` gives one row, and needs a `Scan` with its spacing.
 
     Raises
     ------
