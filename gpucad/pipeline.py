@@ -11,7 +11,7 @@ import xxhash
 from gpucad.archive.axes import Turn
 from gpucad.archive.cases import NO_SPACING, Case, LoadedCase
 from gpucad.archive.fingerprints import fingerprint
-from gpucad.archive.scans import Scan
+from gpucad.archive.scans import Scan, check_ultrasound
 from gpucad.backend import Backend
 from gpucad.errors import CaseError, NoLesionError, as_case_error
 from gpucad.features.measure import measure_lesions
@@ -163,6 +163,7 @@ def with_spacing(case: LoadedCase) -> Scan:
 
 
 def _upright(case: LoadedCase, plan: Plan, backend: Backend) -> _Upright:
+    check_ultrasound(case.scan)
     stored = with_spacing(case)
     orientation = orient(stored, case.probe, plan, backend)
     turn = Turn.of(stored, orientation.probe, plan.axis)

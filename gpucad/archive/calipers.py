@@ -30,13 +30,15 @@ def find_marks(image: Pixels) -> Mask | None:
 
 def _strokes(image: Pixels) -> Mask:
     """Mark the short white runs along each row that begin and end with a step."""
-    values = image.astype(np.int16)
     strokes, cols = np.zeros(image.shape, bool), image.shape[1]
-    y, x = np.nonzero((values[:, 1:] - values[:, :-1] >= _STEP) & (image[:, 1:] >= _WHITE))
+    before, here = image[:, :-1], image[:, 1:]
+    # A dark pixel's difference wraps round, and it is not white anyway.
+    starts = np.flatnonzero((here >= _WHITE) & (here - np.uint8(_STEP) >= before))
+    y, x = np.divmod(starts, max(cols - 1, 1))
     x += 1
-    for width in range(1, _WIDEST + 1):
+    for width in range(1, _WIDEST + 1 if starts.size else 0):
         y, x = y[x + width < cols], x[x + width < cols]
-        last, after = values[y, x + width - 1], values[y, x + width]
+        last, after = image[y, x + width - 1].astype(int), image[y, x + width]
         is_end = last - after >= _STEP
         for offset in range(width):
             strokes[y[is_end], x[is_end] + offset] = True

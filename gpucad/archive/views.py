@@ -15,7 +15,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpucad.archive.scans import Scan, View
-from gpucad.arrays import Array, Pixels
+from gpucad.arrays import Array, Pixels, is_on_device
 
 # Half-open ranges of lines, and a rectangle as its rows and columns.
 _Runs: TypeAlias = list[tuple[int, int]]
@@ -37,6 +37,9 @@ def find_views(scan: Scan) -> list[View]:
     """
     count, height, width = scan.pixels.shape
     regions = scan.regions or (View(slice(0, height), slice(0, width), scan.spacing),)
+    is_volume = count > 1 and not scan.is_cine
+    if is_volume and _is_speckled_to_its_edges(scan.pixels[count // 2]):
+        return list(regions)
     sample = _on_host(scan.pixels[count // (2 * _SLICES) :: -(-count // _SLICES)])
     picture = sample.max(axis=0)
     views = _views_in(picture, regions, scan)
@@ -46,7 +49,7 @@ def find_views(scan: Scan) -> list[View]:
         views = _views_in(
             np.where(picture == sample.min(axis=0), brightest, picture), regions, scan
         )
-    if count > 1 and not scan.is_cine:
+    if is_volume:
         rows, cols = (
             slice(min(span.start for span in spans), max(span.stop for span in spans))
             for spans in ([view.rows for view in views], [view.cols for view in views])
@@ -74,6 +77,17 @@ def crop(scan: Scan, view: View) -> Scan:
     )
 
 
+def without_surroundings(scan: Scan) -> Scan:
+    """Return a scan cropped to its view, or with only its views as tissue if it has several."""
+    views = find_views(scan)
+    if len(views) == 1:
+        return crop(scan, views[0])
+    shown = np.zeros(scan.pixels.shape[1:], bool)
+    for view in views:
+        shown[view.rows, view.cols] = True
+    return replace(scan, tissue=shown if scan.tissue is None else shown & scan.tissue)
+
+
 def view_of(views: Sequence[View], y: float, x: float) -> View:
     """Return the view that holds a point, or else the nearest."""
 
@@ -84,8 +98,18 @@ def view_of(views: Sequence[View], y: float, x: float) -> View:
     return min(views, key=distance)
 
 
+def _is_speckled_to_its_edges(image: Array) -> bool:
+    """Most volumes are, and their outermost lines show it at next to no cost."""
+    rows, cols = image.shape
+    if min(rows, cols) < _NARROWEST:
+        return True
+    edges = (*_on_host(image[:: rows - 1]), *_on_host(image[:, :: cols - 1]).T)
+    steps = (np.abs(np.diff(edge.astype(np.int16))) for edge in edges)
+    return all(2 * np.count_nonzero(step > 3) > len(step) for step in steps)
+
+
 def _on_host(array: Array) -> Array:
-    return array if isinstance(array, np.ndarray) else array.get()
+    return array.get() if is_on_device(array) else array
 
 
 def _views_in(picture: Pixels, regions: Sequence[View], scan: Scan) -> list[View]:

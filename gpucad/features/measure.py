@@ -8,16 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucad.archive.scans import Scan
+from gpucad.archive.views import without_surroundings
 from gpucad.arrays import Floats, Integers, is_on_device
 from gpucad.backend import Backend
 from gpucad.errors import CaseError
 from gpucad.features import slabs
 from gpucad.features.groups import FeatureGroup, texture
 from gpucad.features.sections import Section
-from gpucad.features.slabs import REACH
-from gpucad.lesions import Lesion
-
-FEWEST_PIXELS = 64
+from gpucad.features.slabs import FEWEST_PIXELS, REACH
+from gpucad.lesions import Box, Lesion, whole_window
 
 
 class SampledLesion(NamedTuple):
@@ -125,16 +124,24 @@ def _measure(
     return results
 
 
+def _field(scan: Scan, is_texture_only: bool, backend: Backend) -> tuple[Scan, Lesion]:
+    """Return the scanned field within a scan's views."""
+    scan = without_surroundings(scan)
+    whole = whole_window(scan.pixels.shape)
+    # The texture kernel finds a plain field itself, which spares the host a mask.
+    is_plain = is_texture_only and scan.tissue is None
+    if is_plain and slabs.white_marks(scan, whole[1:], backend) is None:
+        return scan, Lesion(Box.of(whole), None)
+    return scan, Lesion.around(slabs.scanned_field(scan, backend))
+
+
 def _sample(
     lesions: Sequence[tuple[Scan, Lesion]], groups: Sequence[FeatureGroup], backend: Backend
 ) -> tuple[LesionBatch, list[SampledLesion]]:
     """Return the batch of the lesions that have a slice to measure, and every lesion's slices."""
     takes_texture = [group.measure is texture for group in groups]
-    # The texture kernel finds the scanned field itself, which spares the host a mask.
     lesions = [
-        (scan, Lesion.around(slabs.scanned_field(scan, backend)))
-        if lesion.mask is None and (scan.tissue is not None or not all(takes_texture))
-        else (scan, lesion)
+        _field(scan, all(takes_texture), backend) if lesion.mask is None else (scan, lesion)
         for scan, lesion in lesions
     ]
     # Pixels that are on the device already have no copy to hide, only launches to save.

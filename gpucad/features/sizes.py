@@ -6,6 +6,7 @@ import numpy as np
 
 from gpucad.archive.axes import BEAMS
 from gpucad.archive.scans import Scan
+from gpucad.archive.views import crop, find_views, view_of
 from gpucad.arrays import Floats, Mask
 from gpucad.features.table import CENTRE
 from gpucad.lesions import Lesion
@@ -30,11 +31,17 @@ def lesion_sizes(scan: Scan, lesion: Lesion, probe: Probe = "top") -> dict[str, 
     sizes = {name: edge for name, edge in lesion.box._asdict().items() if edge is not None}
     is_volume = len(scan.pixels) > 1 and not scan.is_cine and scan.volumes == 1
     is_solid = is_volume and isfinite(prod(scan.spacing))
-    steps = np.array(scan.spacing)
-    if not np.isfinite(steps[1:]).all():
+    if not np.isfinite(scan.spacing[1:]).all():
         return sizes
 
     corner = np.array(lesion.corner)
+    if not is_volume:
+        # A second view may have another zoom, and a border is no depth.
+        _, y, x = corner + np.array(mask.shape) / 2
+        view = view_of(find_views(scan), y, x)
+        scan = crop(scan, view)
+        corner[1:] -= view.rows.start, view.cols.start
+    steps = np.array(scan.spacing)
     if is_solid:
         sizes["volume_mm3"] = prod(scan.spacing) * int(np.count_nonzero(mask))
     else:
@@ -98,6 +105,7 @@ def _depth(scan: Scan, centre: Floats, beam: int, is_backwards: bool) -> float:
     steps = size - 0.5 - centre[beam] if is_backwards else centre[beam] + 0.5
     if scan.tissue is None:
         return steps
-    line = tuple(slice(None) if axis == beam else round(at) for axis, at in enumerate(centre))
+    inside = np.rint(centre).astype(int).clip(0, np.array(scan.pixels.shape) - 1)
+    line = tuple(slice(None) if axis == beam else at for axis, at in enumerate(inside))
     tissue = np.broadcast_to(scan.tissue, scan.pixels.shape)[line]
     return max(steps - int(tissue[:: -1 if is_backwards else 1].argmax()), 0.0)

@@ -6,14 +6,18 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gpucad.archive.calipers import find_marks
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array, Floats, Integers, Mask
 from gpucad.backend import Backend, texture_totals
-from gpucad.lesions import Lesion
+from gpucad.lesions import Lesion, Window
 from gpucad.planes import plane_table
 
 # How far from a pixel its texture is read: 3 for the Laws window, and 1 for the masks.
 REACH = 4
+FEWEST_PIXELS = 64
+# How far round a window to look, so that a mark which crosses its edge is still recognised.
+_MARK_MARGIN = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,11 @@ def cut(scan: Scan, lesion: Lesion, most_voxels: int, backend: Backend) -> Itera
         tissue = tissue if tissue.strides[0] else tissue[:1]
         inside = backend.to_host(region)
         region, counted = inside & tissue, inside & _eroded(tissue)
+    if region is not None and (marks := white_marks(scan, window[1:], backend)) is not None:
+        unmarked = backend.to_host(counted) & _eroded(~marks)
+        # A lesion that its calipers all but cover is still measured, with them.
+        if np.count_nonzero(unmarked[:, REACH:-REACH, REACH:-REACH]) >= FEWEST_PIXELS:
+            region, counted = backend.to_host(region) & ~marks, unmarked
     step = max(most_voxels // (pixels.shape[1] * pixels.shape[2]), 1)
     for first in range(0, len(pixels), step):
         part = slice(first, first + step)
@@ -59,6 +68,21 @@ def cut(scan: Scan, lesion: Lesion, most_voxels: int, backend: Backend) -> Itera
         yield Slab(
             pixels[part], inside, inside if counted is None or counted is region else counted[part]
         )
+
+
+def white_marks(scan: Scan, window: Window, backend: Backend) -> Mask | None:
+    """Return the white calipers and text in some rows and columns of a still, if it has any."""
+    if len(scan.pixels) > 1:
+        return None
+    rows, cols = (slice(max(s.start - _MARK_MARGIN, 0), s.stop + _MARK_MARGIN) for s in window)
+    marks = find_marks(backend.to_host(scan.pixels[0, rows, cols]))
+    if marks is None:
+        return None
+    down, across = window
+    return marks[
+        down.start - rows.start : down.stop - rows.start,
+        across.start - cols.start : across.stop - cols.start,
+    ]
 
 
 def gather(slabs: Iterable[Slab], most_voxels: int) -> Iterator[list[Slab]]:
