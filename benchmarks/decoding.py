@@ -18,7 +18,7 @@ from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.arrays import Array, Pixels
 from gpucad.bench.peers.reading import nibabel_volume, pydicom_frames
 from gpucad.bench.timing import best_seconds

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.archive.cases import Box
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.archive.scans import Scan
 from gpucad.backend import gpu_count, select_backend
 from gpucad.bench.peers.segmentation import chan_vese, ellipse, simpleitk_contour

@@ -1,4 +1,4 @@
-from .archive.read import read as read
+from .archive.reader import read as read
 from .archive.scans import Scan as Scan
 from .classifier.findings import Evaluation as Evaluation
 from .classifier.model import Model as Model

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from gpucad.archive.arrays import as_case
 from gpucad.archive.cases import Box, Case, LoadedCase
 from gpucad.archive.load import load_case
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Floats
 from gpucad.backend import Backend, select_backend

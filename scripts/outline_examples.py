@@ -9,7 +9,7 @@ import pandas as pd
 
 import cpu_fallback
 from gpucad.archive.cases import Box
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.archive.scans import Scan
 from gpucad.segmentation import network, steps
 from gpucad.segmentation.parameters import IMAGE

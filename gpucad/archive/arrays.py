@@ -8,9 +8,9 @@ from os import PathLike
 import numpy as np
 
 from gpucad.archive.cases import NO_SPACING, GivenSpacing, LoadedCase
-from gpucad.archive.decoding import decode
+from gpucad.archive.reader import decode
+from gpucad.archive.scan_file import Stored
 from gpucad.archive.scans import MAX_SIDE, Scan
-from gpucad.archive.stored import Stored
 from gpucad.arrays import Array, is_on_device
 from gpucad.errors import CaseError, InputError
 from gpucad.lesions import Box, Lesion

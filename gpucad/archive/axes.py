@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpucad.archive.scan_file import check_shape
 from gpucad.archive.scans import Scan
-from gpucad.archive.stored import check_shape
 from gpucad.arrays import Array
 from gpucad.errors import CaseError, InputError
 from gpucad.lesions import Box, Lesion

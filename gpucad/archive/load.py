@@ -9,16 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from gpucad.archive.cases import Case, LoadedCase
-from gpucad.archive.decoding import decode
 from gpucad.archive.enclosed import cut_out, enclosed_by_lines, has_many_levels
 from gpucad.archive.formats import recognise
 from gpucad.archive.mask_or_scan import looks_like_mask
 from gpucad.archive.masks import MAX_LABELS, NOT_A_MASK, drawing_of, mask_values
 from gpucad.archive.placement import place
-from gpucad.archive.read import open_scan
+from gpucad.archive.reader import decode, open_scan
+from gpucad.archive.scan_file import Stored, reading
 from gpucad.archive.scans import Scan
 from gpucad.archive.series import only_series
-from gpucad.archive.stored import Stored, reading
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 from gpucad.lesions import Box, Lesion

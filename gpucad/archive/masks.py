@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.archive.stored import Stored
+from gpucad.archive.scan_file import Stored
 from gpucad.arrays import Array, Mask
 from gpucad.errors import CaseError
 

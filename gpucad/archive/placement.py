@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from gpucad.archive.stored import Stored
+from gpucad.archive.scan_file import Stored
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 

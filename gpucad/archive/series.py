@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucad.archive.formats import open_file, sniff
+from gpucad.archive.scan_file import Stored, affine_of, reading, spacing_of
 from gpucad.archive.stacks import stack_order
-from gpucad.archive.stored import Stored, affine_of, reading, spacing_of
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 
@@ -37,13 +37,8 @@ class _Slice(NamedTuple):
     axes: Floats
 
 
-def group_dicom(paths: Iterable[Path], notes: list[str] | None = None) -> list[tuple[Path, ...]]:
+def group_dicom(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
     """Group DICOM files into scans, from their headers alone.
-
-    Parameters
-    ----------
-    notes
-        Receives a line for each series that is broken.
 
     Returns
     -------
@@ -70,8 +65,6 @@ def group_dicom(paths: Iterable[Path], notes: list[str] | None = None) -> list[t
                 scans.extend((s.path,) for s in slices)
                 continue
             scans.append(tuple(slices[index].path for index in np.argsort(depths, kind="stable")))
-            if notes is not None:
-                notes.append(f"The DICOM series of {slices[0].path} is not evenly spaced")
     return sorted(scans, key=min)
 
 

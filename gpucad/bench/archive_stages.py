@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.archive.cases import Case
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.arrays import Array, Floats
 from gpucad.backend import Backend
 from gpucad.bench.peers.texture import ovarian_features

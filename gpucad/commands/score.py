@@ -157,7 +157,7 @@ def find_lesions(
     run = Run("score", Execution(backend, progress=False), Summary())
     model = use_model(run, model)
     if isinstance(pixels, str | PathLike):
-        from gpucad.archive.read import read
+        from gpucad.archive.reader import read
 
         pixels = read(pixels)
     source = open_source(run, pixels, model, "auto", None, None, spacing, probe)

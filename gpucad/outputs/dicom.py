@@ -24,8 +24,8 @@ from gpucad.archive.cases import Case
 from gpucad.archive.formats import sniff
 from gpucad.archive.formats.dicom.geometry import read_layout
 from gpucad.archive.formats.dicom.header import quietly, read_header
-from gpucad.archive.read import open_scan
-from gpucad.archive.stored import Stored
+from gpucad.archive.reader import open_scan
+from gpucad.archive.scan_file import Stored
 from gpucad.arrays import Mask
 from gpucad.atomic import atomic_path
 from gpucad.errors import CaseError

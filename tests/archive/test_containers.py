@@ -16,7 +16,7 @@ from scan_files import AFFINE, CONTAINERS, SPACING, jpeg_cine, noise, write_nift
 from gpucad.archive.cases import Case
 from gpucad.archive.formats import skip_reason, sniff
 from gpucad.archive.load import case_files, estimate_voxels, load_case
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.errors import CaseError, InputError
 
 VOLUME = noise(6, 20, 25) // 4 * 4

@@ -22,9 +22,9 @@ from scan_files import CONTAINERS, dicom, jpeg, jpeg_cine, noise, save
 from gpucad.archive.cases import Case
 from gpucad.archive.formats import skip_reason, sniff
 from gpucad.archive.load import case_files, estimate_voxels, load_scan
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
+from gpucad.archive.scan_file import check_shape
 from gpucad.archive.series import group_dicom
-from gpucad.archive.stored import check_shape
 from gpucad.errors import CaseError
 
 VOLUME = noise(5, 16, 24) // 8

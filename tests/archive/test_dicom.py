@@ -13,7 +13,7 @@ from gpucad.archive.finding import find_cases
 from gpucad.archive.formats import sniff
 from gpucad.archive.load import load_case
 from gpucad.archive.patients import pseudonym
-from gpucad.archive.read import open_scan, read
+from gpucad.archive.reader import open_scan, read
 from gpucad.archive.scans import check_ultrasound
 from gpucad.archive.series import group_dicom, header_patient
 from gpucad.errors import CaseError
@@ -267,7 +267,7 @@ def test_kretz_bare_or_after_a_compressed_screenshot(tmp_path):
 
 def test_pseudonym_is_the_same_in_every_process_and_hides_the_id(tmp_path):
     path = save(dicom(VOLUME), tmp_path / "a")
-    script = "import sys, gpucad.archive.read as r; print(r.read(sys.argv[1]).patient)"
+    script = "import sys, gpucad.archive.reader as r; print(r.read(sys.argv[1]).patient)"
     name = subprocess.check_output([sys.executable, "-c", script, path], text=True).strip()
     assert name == read(path).patient == header_patient(path) == pseudonym(b" mrn4711 ")
     assert name != pseudonym(b"MRN4712")

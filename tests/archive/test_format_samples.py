@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gpucad.archive.formats import skip_reason, sniff
-from gpucad.archive.read import open_scan, read
+from gpucad.archive.reader import open_scan, read
 from gpucad.errors import CaseError
 
 TABLE = Path(__file__).resolve().parents[3] / "shared" / "formats" / "expected.csv"

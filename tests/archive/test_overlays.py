@@ -5,7 +5,7 @@ from PIL import Image
 from scan_files import jpeg, jpeg_cine
 from scipy import ndimage
 
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.phantoms import speckle
 
 GREY = speckle((1, 128, 160))[0]

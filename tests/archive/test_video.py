@@ -9,7 +9,7 @@ from scan_files import dicom, region, save
 from scipy import ndimage
 
 from gpucad.archive.finding import find_cases
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.errors import CaseError
 
 ECHOES = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(9, 48, 64)), (0.5, 2, 2))

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from scan_files import AFFINE, dicom, region, save
 from scipy import ndimage
 
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.archive.scans import Scan
 from gpucad.archive.views import crop, find_views, view_of
 

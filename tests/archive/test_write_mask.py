@@ -5,7 +5,7 @@ from lesion_masks import loaded_masks
 from scan_files import CONTAINERS, noise
 
 from gpucad.archive.cases import Case
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.archive.write import mask_suffix, write_mask
 
 

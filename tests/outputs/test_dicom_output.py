@@ -11,7 +11,7 @@ from pydicom import uid
 
 from gpucad.archive.finding import find_cases
 from gpucad.archive.placement import place
-from gpucad.archive.read import open_scan
+from gpucad.archive.reader import open_scan
 from gpucad.errors import CaseError
 from gpucad.outputs.dicom import Segment, write_dicom
 

@@ -11,7 +11,7 @@ from lesion_masks import whole
 
 from gpucad import segment
 from gpucad.archive.cases import Box, LoadedCase
-from gpucad.archive.read import read
+from gpucad.archive.reader import read
 from gpucad.archive.scans import Scan
 from gpucad.errors import CaseError, InputError
 from gpucad.lesions import Lesion, Plan

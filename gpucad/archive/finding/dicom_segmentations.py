@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from gpucad.archive.stored import reading
+from gpucad.archive.scan_file import reading
 from gpucad.errors import CaseError
 
 

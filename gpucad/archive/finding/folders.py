@@ -64,7 +64,7 @@ class _Files:
             else:
                 self.skipped[prefix + name] = skip_reason(path)
                 self.strays.append(prefix + name)
-        scans = {prefix + scan[0].name: scan for scan in group_dicom(slices, self.notes)}
+        scans = {prefix + scan[0].name: scan for scan in group_dicom(slices)}
         self.pictures |= scans
         self.dicom |= scans
         if len(scans) == 1 and len(slices) > 1:

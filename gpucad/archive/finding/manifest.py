@@ -24,8 +24,8 @@ from gpucad.archive.finding.labels import (
 from gpucad.archive.finding.locate import Locator
 from gpucad.archive.finding.roles import LABELS
 from gpucad.archive.names import printable, without_suffix
-from gpucad.archive.read import open_scan
-from gpucad.archive.stored import reading
+from gpucad.archive.reader import open_scan
+from gpucad.archive.scan_file import reading
 from gpucad.errors import CaseError
 from gpucad.tables.sheets import Headings, Row, Sheet, fold_heading, read_sheet
 from gpucad.words import COMPUTED, Probe, Region

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from gpucad.archive.formats import open_file
 from gpucad.archive.mask_or_scan import looks_like_mask
-from gpucad.archive.stored import Stored, reading
+from gpucad.archive.scan_file import Stored, reading
 from gpucad.errors import CaseError
 
 _SAMPLES = 16

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from isal import isal_zlib
 
 from gpucad.archive.names import is_named_as_scan
-from gpucad.archive.stored import TRUNCATED, Stored
+from gpucad.archive.scan_file import TRUNCATED, Stored
 from gpucad.errors import CaseError
 
 GZIP_MAGIC = b"\x1f\x8b"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from PIL.BmpImagePlugin import BmpImageFile
 
-from gpucad.archive.formats.pictures import open_picture
-from gpucad.archive.stored import Stored
+from gpucad.archive.formats.pillow import open_picture
+from gpucad.archive.scan_file import Stored
 
 
 def open_file(path: Path) -> Stored:

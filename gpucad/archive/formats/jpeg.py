@@ -7,8 +7,8 @@ import numpy as np
 from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
-from gpucad.archive.formats.pictures import open_picture, picture_values
-from gpucad.archive.stored import Stored
+from gpucad.archive.formats.pillow import open_picture, picture_values
+from gpucad.archive.scan_file import Stored
 from gpucad.arrays import Array
 
 _SCAN, _END = b"\xff\xda", b"\xff\xd9"

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucad.archive.formats import GZIP_MAGIC
 from gpucad.archive.formats.streams import Payload, data_file, header_lines, read_blocks
-from gpucad.archive.stored import DAMAGED, UNSUPPORTED, Stored, affine_of, spacing_of
+from gpucad.archive.scan_file import DAMAGED, UNSUPPORTED, Stored, affine_of, spacing_of
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 

@@ -12,7 +12,7 @@ from nibabel import Nifti1Header, Nifti1Image, Nifti2Header, Nifti2Image
 
 from gpucad.archive.formats import GZIP_MAGIC
 from gpucad.archive.formats.streams import Payload, decoded, read_blocks
-from gpucad.archive.stored import DAMAGED, Stored, affine_of, spacing_of
+from gpucad.archive.scan_file import DAMAGED, Stored, affine_of, spacing_of
 from gpucad.arrays import Array, Floats, Pixels
 from gpucad.errors import CaseError
 

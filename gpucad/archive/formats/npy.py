@@ -6,7 +6,7 @@ from pathlib import Path
 from numpy.lib import format as npy
 
 from gpucad.archive.formats.streams import Payload, read_array, read_blocks
-from gpucad.archive.stored import UNSUPPORTED, Stored, check_shape
+from gpucad.archive.scan_file import UNSUPPORTED, Stored, check_shape
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 

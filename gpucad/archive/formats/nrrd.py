@@ -18,7 +18,14 @@ from gpucad.archive.formats.streams import (
     read_array,
     read_blocks,
 )
-from gpucad.archive.stored import DAMAGED, MM_PER_UNIT, UNSUPPORTED, Stored, affine_of, spacing_of
+from gpucad.archive.scan_file import (
+    DAMAGED,
+    MM_PER_UNIT,
+    UNSUPPORTED,
+    Stored,
+    affine_of,
+    spacing_of,
+)
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 

@@ -9,9 +9,9 @@ from isal import isal_zlib
 from PIL.ImageFile import ImageFile
 from PIL.PngImagePlugin import PngImageFile
 
-from gpucad.archive.formats.pictures import open_picture, picture_values
+from gpucad.archive.formats.pillow import open_picture, picture_values
 from gpucad.archive.formats.streams import OVERFULL
-from gpucad.archive.stored import DAMAGED, Stored
+from gpucad.archive.scan_file import DAMAGED, Stored
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 

@@ -15,7 +15,7 @@ import deflate
 import numpy as np
 from isal import igzip, isal_zlib
 
-from gpucad.archive.stored import DAMAGED, TRUNCATED, UNSUPPORTED
+from gpucad.archive.scan_file import DAMAGED, TRUNCATED, UNSUPPORTED
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 

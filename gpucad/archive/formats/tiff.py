@@ -16,8 +16,15 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
 from gpucad.archive.formats.streams import OVERFULL, Payload, read_array, read_blocks
 from gpucad.archive.grey import eight_bit_palette
+from gpucad.archive.scan_file import (
+    DAMAGED,
+    MM_PER_UNIT,
+    UNSUPPORTED,
+    Stored,
+    check_shape,
+    spacing_of,
+)
 from gpucad.archive.scans import UNKNOWN_SPACING, Spacing
-from gpucad.archive.stored import DAMAGED, MM_PER_UNIT, UNSUPPORTED, Stored, check_shape, spacing_of
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 

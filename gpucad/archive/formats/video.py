@@ -10,8 +10,8 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
+from gpucad.archive.scan_file import DAMAGED, TRUNCATED, UNSUPPORTED, Stored, check_shape
 from gpucad.archive.scans import MAX_SIDE
-from gpucad.archive.stored import DAMAGED, TRUNCATED, UNSUPPORTED, Stored, check_shape
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 

@@ -20,8 +20,8 @@ from gpucad.archive.finding.annotations.marks import (
 )
 from gpucad.archive.finding.roles import class_label
 from gpucad.archive.outlines import Outline
-from gpucad.archive.read import open_scan
-from gpucad.archive.stored import reading
+from gpucad.archive.reader import open_scan
+from gpucad.archive.scan_file import reading
 from gpucad.errors import CaseError
 from gpucad.words import Label
 

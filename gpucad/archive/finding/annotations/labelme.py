@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from gpucad.archive.finding.annotations.marks import Mark, Marked, points, stated_size
-from gpucad.archive.stored import check_shape
+from gpucad.archive.scan_file import check_shape
 from gpucad.arrays import Array, Floats
 
 _TURN = np.linspace(0, 2 * np.pi, 256, endpoint=False)

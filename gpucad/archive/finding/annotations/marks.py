@@ -8,7 +8,7 @@ import numpy as np
 from gpucad.archive.cases import Box
 from gpucad.archive.outlines import MISMATCH, Outline, Polygon, check_same_shape
 from gpucad.archive.placement import default_affine
-from gpucad.archive.stored import Stored
+from gpucad.archive.scan_file import Stored
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 

@@ -20,7 +20,7 @@ from gpucad.archive.formats.dicom.palette import read_palette
 from gpucad.archive.formats.dicom.regions import probe_edge
 from gpucad.archive.formats.dicom.segmentation import open_segmentation
 from gpucad.archive.formats.dicom.vendors import refuse_private_volume
-from gpucad.archive.stored import TRUNCATED, Stored, reading, spacing_of
+from gpucad.archive.scan_file import TRUNCATED, Stored, reading, spacing_of
 from gpucad.errors import CaseError
 
 _ULTRASOUND_CLASS = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.[36]\.[12][^.\d]")

@@ -13,7 +13,7 @@ from PIL import Image
 from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
 from gpucad.archive.formats.jpeg import check_complete
-from gpucad.archive.stored import DAMAGED, UNSUPPORTED
+from gpucad.archive.scan_file import DAMAGED, UNSUPPORTED
 from gpucad.arrays import Array, Pixels
 from gpucad.errors import CaseError
 

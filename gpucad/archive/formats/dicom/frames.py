@@ -12,7 +12,7 @@ from gpucad.archive.colour import is_better_layout
 from gpucad.archive.formats.dicom.codecs import J2K_START, JP2_START, JPEG_START, FrameDecoder
 from gpucad.archive.formats.dicom.header import Header
 from gpucad.archive.formats.streams import Payload, read_array
-from gpucad.archive.stored import DAMAGED, TRUNCATED, UNSUPPORTED, check_shape
+from gpucad.archive.scan_file import DAMAGED, TRUNCATED, UNSUPPORTED, check_shape
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 

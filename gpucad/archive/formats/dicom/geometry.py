@@ -10,9 +10,9 @@ from pydicom import Dataset
 
 from gpucad.archive.formats.dicom.regions import distinct_views, fit_frame, tissue_regions
 from gpucad.archive.formats.dicom.vendors import private_spacing
+from gpucad.archive.scan_file import UNSUPPORTED, affine_of, spacing_of
 from gpucad.archive.scans import Spacing, View
 from gpucad.archive.stacks import stack_order
-from gpucad.archive.stored import UNSUPPORTED, affine_of, spacing_of
 from gpucad.arrays import Floats
 from gpucad.errors import CaseError
 

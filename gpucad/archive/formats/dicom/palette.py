@@ -4,7 +4,7 @@ import numpy as np
 
 from gpucad.archive.formats.dicom.header import Header
 from gpucad.archive.grey import eight_bit_palette
-from gpucad.archive.stored import DAMAGED
+from gpucad.archive.scan_file import DAMAGED
 from gpucad.arrays import Array, Pixels
 from gpucad.errors import CaseError
 

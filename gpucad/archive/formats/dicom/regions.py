@@ -5,8 +5,8 @@ from math import nan
 
 from pydicom import Dataset
 
+from gpucad.archive.scan_file import spacing_of
 from gpucad.archive.scans import ProbeHint, View
-from gpucad.archive.stored import spacing_of
 
 _FORMAT_2D, _CENTIMETRES = 1, 3
 _TISSUE, _COLOUR_FLOW = 1, 2

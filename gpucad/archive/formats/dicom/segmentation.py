@@ -14,7 +14,7 @@ from gpucad.archive.formats.dicom.geometry import (
     orientation,
     position,
 )
-from gpucad.archive.stored import UNSUPPORTED, Stored, affine_of, spacing_of
+from gpucad.archive.scan_file import UNSUPPORTED, Stored, affine_of, spacing_of
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 

@@ -10,8 +10,8 @@ from pydicom import Dataset
 
 from gpucad.archive.formats.dicom.header import Header
 from gpucad.archive.formats.kretz import KRETZ_ADVICE, PRIVATE_VOLUME
+from gpucad.archive.scan_file import spacing_of
 from gpucad.archive.scans import Spacing
-from gpucad.archive.stored import spacing_of
 from gpucad.errors import CaseError
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile
 
-from gpucad.archive.stored import UNSUPPORTED, Stored
+from gpucad.archive.scan_file import UNSUPPORTED, Stored
 from gpucad.arrays import Array, Pixels
 from gpucad.errors import CaseError
 
