@@ -181,3 +181,16 @@ def test_memory_follows_the_lesions_and_not_their_number_times_the_scan(tmp_path
     assert [int(result.name) for result in results] == list(range(first_label, first_label + 150))
     assert {tuple(result.pixels) for result in results} == {(120, 120)}
     assert peak < 20 * labels.size
+
+
+def test_labels_strewn_over_a_scan_are_refused_before_they_fill_the_memory(tmp_path, monkeypatch):
+    labels = np.zeros((2, 40, 40), np.uint8)
+    for label in range(1, 6):
+        labels[:, 1:9, 6 * label : 6 * label + 5] = labels[
+            :, 30:39, 36 - 6 * label : 41 - 6 * label
+        ] = label
+    np.save(tmp_path / "labels.npy", labels)
+    np.save(tmp_path / "scan.npy", speckle(labels.shape))
+    monkeypatch.setattr(load, "MAX_VOXELS", labels.size)
+    with pytest.raises(CaseError, match="5 labels each spread"):
+        load.load_case(Case("a", tmp_path / "scan.npy", mask=tmp_path / "labels.npy"))

@@ -15,7 +15,7 @@ from gpucad.archive.mask_or_scan import looks_like_mask
 from gpucad.archive.masks import MAX_LABELS, NOT_A_MASK, drawing_of, mask_values
 from gpucad.archive.placement import place
 from gpucad.archive.reader import decode, open_scan
-from gpucad.archive.scan_file import Stored, reading
+from gpucad.archive.scan_file import MAX_VOXELS, Stored, reading
 from gpucad.archive.scans import Scan
 from gpucad.archive.series import only_series
 from gpucad.arrays import Array
@@ -118,7 +118,11 @@ def _labelled(labels: Array, values: list[int]) -> Iterator[tuple[int, Lesion]]:
         ranks = np.stack(
             [np.searchsorted([0, *values], plane).astype(np.uint8) for plane in labels]
         )
-    for rank, window in enumerate(find_objects(ranks), start=1):
+    windows = find_objects(ranks)
+    # Labels that are each strewn over the whole scan would take its size many times over.
+    if sum(ranks[window].size for window in windows if window) > MAX_VOXELS:
+        raise CaseError(NOT_A_MASK, f"its {len(values)} labels each spread over much of the scan")
+    for rank, window in enumerate(windows, start=1):
         if window:
             value = rank if ranks is labels else values[rank - 1]
             yield value, Lesion(Box.of(window), labels[window] == value)
