@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -30,19 +31,18 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 HAS_GPU = gpu_count() > 0
 
 
+def pytest_configure(config):
+    """Keep the pseudonyms' secret out of the home folder, before a test copies the environment."""
+    home = tempfile.TemporaryDirectory()
+    config.add_cleanup(home.cleanup)
+    os.environ["GPUCAD_SECRET_FILE"] = f"{home.name}/secret"
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if {"cuda", "gpu"} & set(item.fixturenames) or parameters.get("backend") == "cuda":
             item.add_marker(pytest.mark.kernels)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _own_secret(tmp_path_factory):
-    """Keep the pseudonyms' secret out of the developer's home folder."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GPUCAD_SECRET_FILE", str(tmp_path_factory.mktemp("home") / "secret"))
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.arrays import Mask
+from gpucad.arrays import Array, Mask
 from gpucad.errors import CaseError
 
 MISMATCH = "annotation does not match its image"
@@ -48,14 +48,10 @@ class Outline:
 
     def mask(self, shape: tuple[int, ...]) -> Mask:
         """Mark the pixels whose centres lie inside, on a scan of this shape."""
-        from skimage.draw import polygon
-
         check_same_shape(self.shape, shape)
         mask = np.zeros(shape, bool)
         for corners, axis, place in self.polygons:
-            plane = np.moveaxis(mask, axis, 0)[place]
-            rows, cols = np.frombuffer(corners, np.float32).reshape(-1, 2).T - 0.5
-            plane[polygon(rows, cols, plane.shape)] = True
+            _fill(np.moveaxis(mask, axis, 0)[place], np.frombuffer(corners, np.float32))
         if self.runs:
             lengths = np.frombuffer(self.runs, np.int64)
             mask[0] |= np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(shape[:0:-1]).T
@@ -69,3 +65,20 @@ def check_same_shape(drawn_on: tuple[int, ...], shape: tuple[int, ...]) -> None:
         raise CaseError(
             MISMATCH, f"it was drawn on {first} (slices × rows × cols); the image is {second}"
         )
+
+
+def _fill(plane: Mask, corners: Array) -> None:
+    """Mark, along each row, from one crossing of the polygon's edge to the next.
+
+    scikit-image tests every pixel against every edge, which is slow for a traced contour.
+    """
+    y, x = corners.reshape(-1, 2).T.astype(float) - 0.5
+    next_y, next_x = np.roll(y, -1), np.roll(x, -1)
+    first, stop = np.ceil(np.sort([y, next_y], axis=0)).clip(0, len(plane)).astype(int)
+    counts = stop - first
+    edge = np.repeat(np.arange(len(y)), counts)
+    rows = np.arange(len(edge)) + (first + counts - counts.cumsum())[edge]
+    crossings = x[edge] + (rows - y[edge]) * (next_x - x)[edge] / (next_y - y)[edge]
+    turns = np.zeros((len(plane), plane.shape[1] + 1), bool)
+    np.logical_xor.at(turns, (rows, np.ceil(crossings).clip(0, plane.shape[1]).astype(int)), True)
+    plane |= np.logical_xor.accumulate(turns, axis=1)[:, :-1]

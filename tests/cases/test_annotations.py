@@ -12,11 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scan_files import itk_image, noise
+from skimage.draw import polygon2mask
 
 from gpucad.archive.cases import Box
 from gpucad.archive.finding import find_cases
 from gpucad.archive.finding.manifest import manifest_columns
 from gpucad.archive.load import load_case
+from gpucad.archive.outlines import Outline, Polygon
 from gpucad.errors import CaseError, InputError
 from gpucad.lesions import whole_window
 from gpucad.tables.write import write_table
@@ -111,6 +113,7 @@ BOXES = [
     ({"all.json": coco(segmentation=[[20, 20, 80, 20, 80, 60, 20, 60]])}, "a.png"),
     ({"a.txt": yolo(50, 40, 60, 40) + " 0.9\r\n\r\n"}, "a.png"),
     ({"train/labels/a.txt": "\ufeff" + yolo(50, 40, 60, 40)}, "train/images/a.png"),
+    ({"txt/a.txt": yolo(50, 40, 60, 40)}, "jpg/a.jpg"),
     ({"Annotations/a.xml": voc()}, "JPEGImages/a.jpg"),
 ]
 
@@ -131,6 +134,13 @@ def test_a_box_is_the_box(tmp_path, files, image):
 def test_a_manifest_may_name_the_annotation(tmp_path, files, image):
     archive(tmp_path, files | {"cases.csv": f"image,mask\n{image},{min(files)}"}, image)
     assert find_cases(tmp_path / "cases.csv").cases == find_cases(tmp_path).cases
+
+
+@given(seed=st.integers(0, 999), corners=st.integers(3, 40))
+def test_any_polygon_fills_as_in_scikit_image(seed, corners):
+    points = np.random.default_rng(seed).uniform(-20, 140, (corners, 2)).astype(np.float32)
+    mask = Outline(1, (1, *SHAPE), (Polygon(points.tobytes()),)).mask((1, *SHAPE))
+    np.testing.assert_array_equal(mask[0], polygon2mask(SHAPE, points.astype(float) - 0.5))
 
 
 def test_one_image_finds_the_annotation_beside_it(tmp_path):

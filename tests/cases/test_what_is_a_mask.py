@@ -86,6 +86,13 @@ def test_a_mask_with_no_image_is_skipped(tmp_path, image, mask):
     assert found.skipped == {mask: "a mask with no image"}
 
 
+def test_a_mask_of_the_scanned_field_is_no_lesion(tmp_path):
+    found = find_cases(write(tmp_path, {"7.png": SCAN, "7_fov.png": MASK}))
+    assert [case.mask for case in found.cases] == [None]
+    assert "other than a lesion" in found.skipped["7_fov.png"]
+    assert found.notes == ["Files that hold masks, going by their pixels: 1, such as 7_fov.png"]
+
+
 def test_pascal_voc_gives_each_lesion_once_without_its_border(tmp_path):
     write(tmp_path, {"JPEGImages/n.jpg": SCAN, "SegmentationClassVisualization/n.jpg": SCAN})
     border = ndimage.binary_dilation(LESION | OTHER, iterations=4) & ~(LESION | OTHER)

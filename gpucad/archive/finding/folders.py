@@ -104,6 +104,10 @@ def _prompts(files: _Files) -> dict[str, list[Prompt]]:
     doubtful = (image for image in masks.keys() - files.dicom.keys() if not masks[image])
     if known := unnamed_masks(files.root, doubtful):
         masks, unpaired = pair_masks(files.pictures, files.aliases, known)
+        files.notes.append(
+            f"Files that hold masks, going by their pixels: {len(known):,}, such as "
+            f"{printable(min(known))}"
+        )
     files.skipped |= unpaired
     for mask, image in segmented_scans(files.root, files.strays, files.dicom).items():
         if image in masks:

@@ -33,7 +33,7 @@ from gpucad.words import COMPUTED, Probe, Region
 if TYPE_CHECKING:
     import pandas as pd
 
-_BROKEN_SERIES = "broken series"
+_BROKEN_SERIES = "broken DICOM series"
 
 SPACING = ("spacing_z", "spacing_y", "spacing_x")
 HEADINGS: Headings = {

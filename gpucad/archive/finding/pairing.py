@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 from gpucad.archive.finding.roles import (
     MaskName,
     folder_role,
-    likely_stems,
     mask_name,
+    unnamed_mask,
     without_image_word,
 )
 from gpucad.archive.names import fold, without_suffix
@@ -72,8 +72,7 @@ def _pair(
         apart = folder_role(_folder(path)).masks in mask_folders
         name = mask_name(_stem(path), in_mask_folder=apart)
         if path in known:
-            stems = (*likely_stems(_stem(path)), *(name.stems if name else ()), "")
-            candidates.append((path, MaskName(stems, sure=True), True))
+            candidates.append((path, unnamed_mask(_stem(path), name), True))
         elif name:
             candidates.append((path, name, apart))
         else:

@@ -40,6 +40,7 @@ _UNNAMED_MASK = re.compile(r"segmentation(_\d+)?(\.seg|-.*label)")
 _IMAGE_WORD = re.compile(f"^(?:{_IMAGE})(?:{_GAP}+|(?=\\d)|$)|{_GAP}+(?:{_IMAGE}|0000)$")
 _LABEL_FOLDER = re.compile(f"[\\W\\d_]*({'|'.join(_LABEL_WORDS)})(?:{_GAP}?(?:cases|{_IMAGE}))?")
 _LABEL_CLASS = re.compile(f"(benign|malignant)(?:{_GAP}?(?:tumou?r|lesion|mass|nodule))?")
+_NO_LESION = re.compile(f"(?:^|{_GAP})(?:fov|fan|cone|sector|field|background|bg|skin|tissue)$")
 # A word that a file adds to its image's name, as in 7_outline, 7m, outline_7 and m7.
 _ADDED_WORD = (
     re.compile(f"(.+?){_GAP}+[^\\W\\d_]+(?:{_GAP}*\\d+)?"),
@@ -112,6 +113,13 @@ def mask_name(stem: str, in_mask_folder: bool) -> MaskName | None:
     if in_mask_folder and (numbered := re.fullmatch(f"(.+){_GAP}\\d", stem)):
         stems.append(numbered[1])
     return MaskName(tuple(stems), sure, doubt) if stems else None
+
+
+def unnamed_mask(stem: str, name: MaskName | None) -> MaskName:
+    """Read the folded stem of a file whose pixels show that it is a mask."""
+    stems = (*likely_stems(stem), *(name.stems if name else ()), "")
+    doubt = "a mask of something other than a lesion" if _NO_LESION.search(stem) else ""
+    return MaskName(stems, sure=True, doubt=doubt)
 
 
 def likely_stems(stem: str) -> tuple[str, ...]:

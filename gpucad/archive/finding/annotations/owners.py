@@ -155,6 +155,7 @@ def _namesake(file: str, images: ImageIndex) -> str | None:
     if len(stems) == 1 and not name.lower().endswith(".txt"):
         stems += (re.sub(r"[ _.-](annotations?|labels?|anno|mask|roi|boxes)$", "", stem),)
     owners = images.owners(folder, MaskName(stems, sure=True), apart=True)
+    owners = owners or images.across(folder, MaskName((stem,), sure=True))
     return min(owners) if len(owners) == 1 else None
 
 
