@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpucad.classifier.findings import judged
+from gpucad.classifier.figures import judged
 from gpucad.classifier.folds import deal_folds
 from gpucad.classifier.metrics import confusion
 from gpucad.classifier.recalibration import require_enough, rescored, site_point

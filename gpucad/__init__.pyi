@@ -1,9 +1,10 @@
 from .archive.reader import read as read
 from .archive.scans import Scan as Scan
-from .classifier.findings import Evaluation as Evaluation
+from .classifier.figures import Evaluation as Evaluation
 from .classifier.model import Model as Model
 from .classifier.model import load_model as load_model
 from .commands.bench import benchmark as benchmark
+from .commands.calibrate import calibrate as calibrate
 from .commands.demo import demo as demo
 from .commands.evaluate import evaluate as evaluate
 from .commands.features import feature_table as feature_table

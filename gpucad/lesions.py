@@ -133,6 +133,8 @@ class Plan:
         The axis of a volume's (slices, rows, cols) to slice along.
     masks, pictures, sizes
         Whether results hold each lesion's mask, its picture, and its bounds and sizes.
+    substantial
+        Whether only each lesion's substantial cross-sections are measured.
     """
 
     region: Region
@@ -141,6 +143,7 @@ class Plan:
     masks: bool = False
     pictures: bool = False
     sizes: bool = True
+    substantial: bool = False
 
 
 @dataclass(eq=False)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
+from gpucad.classifier.covariates import MISSING, Covariate, covariate_features, covariate_values
 from gpucad.errors import InputError
 from gpucad.features.recipes import (
     DEFINITIONS_VERSION,
@@ -15,6 +16,7 @@ from gpucad.features.recipes import (
     moved_since,
     versions_of,
 )
+from gpucad.features.slices import substantial
 from gpucad.features.table import recipe_columns, table_dtypes, with_every_column
 from gpucad.words import Recipe
 
@@ -69,6 +71,44 @@ class Batch:
             rest,
         )
 
+    def substantial(self) -> "Batch":
+        """Keep each lesion's substantial cross-sections. A scanned field keeps every slice."""
+        case = owners(self.counts)
+        kept = (self.cases["region"] == "field").to_numpy(bool)[case]
+        kept[substantial(self.pixels.astype(np.int64), case)] = True
+        return replace(self._with_samples(kept), rest=self.rest and self.rest.substantial())
+
+    def with_covariates(self, covariates: Sequence[Covariate]) -> "Batch":
+        """Add the covariates to each sample's values. A case that lacks one becomes an error."""
+        if not covariates:
+            return self
+        added, faults = covariate_values(covariates, self.cases)
+        lacking = (faults != "") & (self.counts > 0)
+        cases = self.cases.copy()
+        cases.loc[lacking, ["status", "cause"]] = "error", MISSING
+        cases.loc[lacking, "message"] = faults[lacking].astype(str)
+        case = owners(self.counts)
+        return replace(
+            self,
+            cases=cases,
+            values=np.hstack([self.values, added[case]]),
+            names=self.names + covariate_features(covariates),
+            rest=self.rest and self.rest.with_covariates(covariates),
+        )._with_samples(~lacking[case])
+
+    def columns(self, names: Sequence[str]) -> Floats:
+        """Return some of each sample's values."""
+        return self.values.take([self.names.index(name) for name in names], axis=1)
+
+    def _with_samples(self, kept: Mask) -> "Batch":
+        return replace(
+            self,
+            counts=np.bincount(owners(self.counts)[kept], minlength=len(self.counts)),
+            slices=self.slices[kept],
+            pixels=self.pixels[kept],
+            values=self.values[kept],
+        )
+
 
 def read_batches(
     chunks: Iterable[pd.DataFrame], recipe: Recipe, names: tuple[str, ...] = ()
@@ -96,6 +136,11 @@ def read_batches(
             )
         seen.update(ids)
         yield batch
+
+
+def as_samples(batch: Batch, covariates: Sequence[Covariate], substantial_only: bool) -> Batch:
+    """Return a batch as an SVM takes it, in training and in scoring alike."""
+    return (batch.substantial() if substantial_only else batch).with_covariates(covariates)
 
 
 def first_rows(counts: Integers) -> Integers:

@@ -14,9 +14,11 @@ import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
-from gpucad.classifier.batches import SPACING, Batch, first_rows, owners, read_batches
+from gpucad.classifier.batches import SPACING, Batch, as_samples, first_rows, owners, read_batches
 from gpucad.classifier.columns import cell_texts, find_column, own_columns
+from gpucad.classifier.covariates import Covariate, covariate_features, define_covariates
 from gpucad.classifier.folds import link_groups
+from gpucad.classifier.model import APPEARANCE
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import weighted_mean
 from gpucad.errors import InputError
@@ -34,6 +36,7 @@ _DESCRIPTION = [
     "axis",
     "digest",
     "fingerprint",
+    "roughness",
     *SPACING,
 ]
 _OUTLIERS = 3
@@ -51,7 +54,10 @@ class Cohort:
     Attributes
     ----------
     names
-        The columns of ``means`` and ``values``: the recipe's, less any that the table predates.
+        The columns of ``means`` and ``values``: the recipe's, less any that the table predates,
+        then the covariates'.
+    substantial
+        Whether a lesion's samples are only its substantial cross-sections.
     cases, samples, means
         A row a case, by id: its description, its number of samples in the table, their mean.
     usable
@@ -72,6 +78,8 @@ class Cohort:
 
     recipe: Recipe
     names: tuple[str, ...]
+    covariates: tuple[Covariate, ...]
+    substantial: bool
     cases: pd.DataFrame
     samples: Integers
     means: Floats
@@ -121,11 +129,17 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     InputError
         If a label is unknown, a class is missing, or the cases were not measured alike.
     """
+    covariates = define_covariates(chunks(), options.covariates) if options.covariates else ()
     batches = read_batches(chunks(), recipe)
     if (first := next(batches, None)) is None:
         raise InputError("there is no case to train on")
-    names = first.names
-    cases, samples, means = _census(chain([first], batches), options.hold_out)
+    names = first.names + covariate_features(covariates)
+    substantial = APPEARANCE in (options.features or names)
+
+    def prepared(batches: Iterable[Batch]) -> Iterable[Batch]:
+        return (as_samples(batch, covariates, substantial) for batch in batches)
+
+    cases, samples, means = _census(prepared(chain([first], batches)), options.hold_out)
     check_labels(cases)
     usable = (samples > 0) & (cases["label"] != "").to_numpy(bool)
     malignant = (cases["label"] == "malignant").to_numpy(bool)
@@ -151,7 +165,7 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     phase[eligible] = rng.integers(samples[eligible])
     picks = (place * samples[case] + phase[case]) // counts[case]  # evenly along the volume
     pixels, values = _collect(
-        read_batches(chunks(), recipe), len(names), cases, samples, counts, picks
+        prepared(read_batches(chunks(), recipe)), len(names), cases, samples, counts, picks
     )
 
     outliers = _outlier_slices(values, counts) & (counts == samples)[case]
@@ -159,7 +173,7 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     turns = _turns(case, draws) + draws
     sample_order = _spread(malignant[case], groups[case], turns)
     cohort = Cohort(
-        recipe, names, cases, samples, means, usable, malignant, groups,
+        recipe, names, covariates, substantial, cases, samples, means, usable, malignant, groups,
         pd.factorize(cases["hospital"], sort=True)[0], case_order,
         counts, pixels, values, outliers, sample_order,
     )  # fmt: skip
@@ -193,7 +207,7 @@ def _census(
         if hold_out is not None:
             column = find_column(hold_out, own_columns(cases.columns), "--hold-out")
             hospital = cell_texts(cases[column])
-        return cases.reindex(columns=_DESCRIPTION, fill_value="").assign(hospital=hospital)
+        return cases[_DESCRIPTION].assign(hospital=hospital)
 
     parts = [(describe(batch.cases), batch.counts, case_means(batch)) for batch in batches]
     described, counts, means = zip(*parts, strict=True)

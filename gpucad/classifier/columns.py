@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpucad.arrays import Floats
 from gpucad.errors import InputError
+from gpucad.features.recipes import EVERY_FEATURE
 from gpucad.features.table import COLUMNS
 
 # One name, several with commas between them, or a list of either.
@@ -21,7 +22,7 @@ _LISTED = 12
 
 def own_columns(columns: Iterable[str], ours: Collection[str] = COLUMNS) -> list[str]:
     """Return the columns of a table of cases that came from the manifest."""
-    return [name for name in columns if name not in ours]
+    return [name for name in columns if name not in ours and name not in EVERY_FEATURE]
 
 
 def match_column(name: str, columns: Collection[str]) -> str | None:
@@ -46,11 +47,16 @@ def find_column(name: str, columns: Collection[str], option: str) -> str:
     return column
 
 
+def name_list(names: ColumnNames) -> tuple[str, ...]:
+    """Return what an option was given as a tuple."""
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 def find_columns(names: ColumnNames, columns: Collection[str], option: str) -> dict[str, str]:
     """Return the column of each name that an option was given."""
     return {
         name: find_column(name, columns, option)
-        for given in ([names] if isinstance(names, str) else names)
+        for given in name_list(names)
         for name in ([given] if match_column(given, columns) else map(str.strip, given.split(",")))
     }
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
 from gpucad.classifier.columns import cell_numbers, cell_texts
-from gpucad.classifier.findings import figures, judged
+from gpucad.classifier.figures import figures, judged
 from gpucad.classifier.metrics import UNDEFINED, Answers, confusion, differences, estimates
 from gpucad.errors import InputError
 

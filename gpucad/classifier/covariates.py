@@ -1,14 +1,23 @@
 """A manifest's columns, such as age, as features beside those of the image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Floats
-from gpucad.classifier.columns import cell_numbers, cell_texts, match_column
+from gpucad.classifier.columns import (
+    ColumnNames,
+    cell_numbers,
+    cell_texts,
+    find_columns,
+    match_column,
+    own_columns,
+)
 from gpucad.errors import InputError
+
+MISSING = "missing covariate"
 
 _MOST_LEVELS = 12
 _LARGEST = 1e30
@@ -31,6 +40,14 @@ class Covariate:
         """The names of the values that the SVM takes."""
         return tuple(f"{self.name}={level}" for level in self.marked_levels) or (self.name,)
 
+    def column_among(self, columns: Sequence[str]) -> str:
+        """Return the column that holds it, or refuse cases that have none."""
+        if (column := match_column(self.name, columns)) is None:
+            raise InputError(
+                f"the model takes covariate {self.name}: give a manifest that has that column"
+            )
+        return column
+
     def encode(self, texts: pd.Series) -> Floats:
         """Return a row of ``features`` a cell; NaN where the cell is empty or makes no sense."""
         if not self.levels:
@@ -45,14 +62,33 @@ def covariate_features(covariates: Sequence[Covariate]) -> tuple[str, ...]:
     return tuple(name for covariate in covariates for name in covariate.features)
 
 
-def define_covariate(name: str, cells: pd.Series) -> Covariate:
-    """Decide from the training cases' cells whether a column holds numbers or categories.
+def compared_features(features: Sequence[str], covariates: Sequence[Covariate]) -> tuple[str, ...]:
+    """Leave out the marks of categories, since a rare category is no unfamiliar value."""
+    marks = covariate_features([covariate for covariate in covariates if covariate.levels])
+    return tuple(name for name in features if name not in marks)
+
+
+def define_covariates(chunks: Iterable[pd.DataFrame], names: ColumnNames) -> tuple[Covariate, ...]:
+    """Decide from a features table's labelled cases which columns hold numbers or categories.
 
     Raises
     ------
     InputError
-        If it is empty, or is text with too many values to learn from.
+        If a column is missing or empty, or is text with too many values to learn from.
     """
+    parts = []
+    for chunk in chunks if names else ():
+        columns = find_columns(names, own_columns(chunk.columns), "--covariates").values()
+        cases = chunk.loc[chunk["label"] != "", ["id", *dict.fromkeys(columns)]]
+        parts.append(cases.drop_duplicates("id"))
+    if not parts:
+        return ()
+    cells = pd.concat(parts).drop_duplicates("id").drop(columns="id")
+    return tuple(define_covariate(name, cells[name]) for name in cells)
+
+
+def define_covariate(name: str, cells: pd.Series) -> Covariate:
+    """Define one covariate from its cell in each training case."""
     texts = cell_texts(cells)
     texts = texts[texts != ""]
     if texts.empty:
@@ -82,20 +118,11 @@ def covariate_values(
     blocks = [np.empty((len(cases), 0))]
     faults = np.full(len(cases), "", object)
     for covariate in covariates:
-        cells = cases[covariate_column(covariate, list(cases.columns))]
+        cells = cases[covariate.column_among(own_columns(cases.columns))]
         texts = cell_texts(cells)
         blocks.append(covariate.encode(texts))
         expected = " or ".join(covariate.levels) or "a number"
         for case in np.flatnonzero(np.isnan(blocks[-1][:, 0]) & (faults == "")):
             found = f"is {cells.iloc[case]!r}" if texts.iloc[case] else "has no value"
-            faults[case] = f"missing covariate: {covariate.name} {found}; give {expected}"
+            faults[case] = f"{MISSING}: {covariate.name} {found}; give {expected}"
     return np.hstack(blocks), faults
-
-
-def covariate_column(covariate: Covariate, columns: Sequence[str]) -> str:
-    """Return the column that holds a covariate, or refuse cases that have none."""
-    if (column := match_column(covariate.name, columns)) is None:
-        raise InputError(
-            f"the model takes covariate {covariate.name}: give a manifest that has that column"
-        )
-    return column

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Integers, Mask
 from gpucad.classifier import comparisons
-from gpucad.classifier.batches import Batch, read_batches
+from gpucad.classifier.batches import Batch, as_samples, read_batches
 from gpucad.classifier.cohort import Chunks, Cohort, case_means, check_labels, gather
 from gpucad.classifier.columns import ColumnNames, find_columns, own_columns
 from gpucad.classifier.copies import has_copy, read_fitted_on
-from gpucad.classifier.findings import Evaluation, assess, can_be_judged, figures
+from gpucad.classifier.figures import Evaluation, assess, can_be_judged, figures
 from gpucad.classifier.folds import check_folds, deal_folds, link_groups
-from gpucad.classifier.model import Model, fingerprint
+from gpucad.classifier.model import APPEARANCE, Model, short_digest
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
 from gpucad.classifier.scoring import SCORE_COLUMNS, scorer, with_column
 from gpucad.classifier.svm import Library, svm_library
@@ -24,8 +24,16 @@ from gpucad.errors import InputError
 from gpucad.features.recipes import GROUPS, RECIPES
 from gpucad.words import BackendName, Recipe, SvmKernel
 
-_NETWORK = "appearance"  # the feature group whose network learnt from diagnoses
 _IDENTITY = ["label", "group", "grouped_by", "digest", "fingerprint"]
+
+
+class Tested(NamedTuple):
+    """A row a case: its scores, what identifies it, its group, and its mean features."""
+
+    scores: pd.DataFrame
+    cases: pd.DataFrame
+    groups: Integers
+    means: pd.DataFrame
 
 
 def cross_validate(
@@ -49,7 +57,7 @@ def cross_validate(
     Parameters
     ----------
     chunks
-        Returns the features table's chunks, and is called three times.
+        Returns the features table's chunks, and is called several times.
     compare_kernels, compare_groups
         Also run each kernel, or each group of the recipe's features alone, on the same folds.
     against, by
@@ -70,7 +78,10 @@ def cross_validate(
     cohort = gather(chunks, recipe, options)
     fold = _outer_folds(cohort, options, folds)
     folds = int(fold.max()) + 1
-    seen = _seen_by_network(cohort.names, cohort.cases, fitted_on)
+    takes_network = APPEARANCE in (options.features or cohort.names)
+    if fitted_on is None:
+        fitted_on = read_fitted_on() if takes_network else []
+    seen = has_copy(cohort.cases["fingerprint"].tolist(), fitted_on) & takes_network
     tainted = ~cohort.apart_from(seen)
 
     compared: dict[str, dict[str, TrainingOptions]] = {}
@@ -80,7 +91,8 @@ def cross_validate(
         compared["feature_groups"] = {
             name: replace(options, features=GROUPS[name])
             for name in RECIPES[recipe]
-            if set(GROUPS[name]) <= set(cohort.names) and not (name == _NETWORK and seen.any())
+            if set(GROUPS[name]) <= set(cohort.names)
+            and not (APPEARANCE in GROUPS[name] and seen.any())
         } | {"all": options}
     variants = dict.fromkeys([options, *(v for table in compared.values() for v in table.values())])
 
@@ -128,11 +140,11 @@ def cross_validate(
         }
         | _by_columns(predictions, groups, against, by, options.seed),
     }
-    if _takes_network(cohort.names):
+    if takes_network:
         predictions = with_column(predictions, "in_training", seen[order])
         setting["in_training"] = int(seen.sum())
     predictions = with_column(predictions, "fold", fold[order])
-    cases, means = cohort.cases.iloc[order], cohort.means[order]
+    cases, means = cohort.cases.iloc[order], pd.DataFrame(cohort.means[order], columns=cohort.names)
     return assess(predictions, cases, groups, means, by_variant[options], setting)
 
 
@@ -156,27 +168,10 @@ def external_test(
         If no case has a label, or the table was not measured as the model needs.
     """
     library = svm_library(backend)
-    score = scorer(model, library)
-    parts = [
-        (
-            score(batch).scores,
-            batch.cases.reindex(columns=_IDENTITY, fill_value=""),
-            case_means(batch),
-        )
-        for batch in read_batches(chunks, model.recipe, model.needed)
-    ]
-    if not any((scores["label"] != "").any() for scores, _, _ in parts):
-        raise InputError("no case has a label to test against: add a label column, or --labels")
-    scores = pd.concat([part[0] for part in parts], ignore_index=True)
-    cases = pd.concat([part[1] for part in parts], ignore_index=True)
-    check_labels(scores)
-
-    groups = np.empty(len(cases), np.int64)
-    by_id = scores["id"].argsort().to_numpy()  # so that the bootstrap ignores the table's order
-    groups[by_id] = link_groups(cases.iloc[by_id])
-    trained_on = set(model.training.images)
-    seen = np.array([fingerprint(digest) in trained_on for digest in cases["digest"].tolist()])
-    seen |= _seen_by_network(model.features, cases)
+    scores, cases, groups, means = score_labelled(model, chunks, library)
+    seen = seen_in_training(model, cases)
+    if model.site:
+        seen |= _is_among(cases, model.site.images, model.site.fingerprints)
     unseen = ~np.isin(groups, groups[seen])
     overlap = {}
     if seen.any() and unseen.any():
@@ -194,11 +189,40 @@ def external_test(
         "left_out": int((~counted & (scores["label"] != "")).sum()),
         "comparisons": overlap | _by_columns(scores[counted], groups[counted], against, by, seed),
     }
-    means = np.vstack([part[2] for part in parts])
     evaluation = assess(
         scores[counted], cases[counted], groups[counted], means[counted], [model], setting
     )
     return replace(evaluation, predictions=with_column(scores, "in_training", seen))
+
+
+def score_labelled(model: Model, chunks: Iterable[pd.DataFrame], library: Library) -> Tested:
+    """Score a features table that has labels, and group its cases."""
+    score, parts = scorer(model, library), []
+    for batch in read_batches(chunks, model.recipe, model.needed):
+        samples = as_samples(batch, model.covariates, model.substantial)
+        means = pd.DataFrame(case_means(samples), columns=samples.names)
+        parts.append((score(batch).scores, batch.cases[_IDENTITY], means))
+    if not any((scores["label"] != "").any() for scores, _, _ in parts):
+        raise InputError("no case has a label to test against: add a label column, or --labels")
+    scores, cases, means = (pd.concat(each, ignore_index=True) for each in zip(*parts, strict=True))
+    check_labels(scores)
+
+    groups = np.empty(len(cases), np.int64)
+    by_id = scores["id"].argsort().to_numpy()  # so that the bootstrap ignores the table's order
+    groups[by_id] = link_groups(cases.iloc[by_id])
+    return Tested(scores, cases, groups, means)
+
+
+def seen_in_training(model: Model, cases: pd.DataFrame) -> Mask:
+    """Mark the copies of images whose diagnoses the SVM, or a network that it uses, learnt from."""
+    by_network = read_fitted_on() if APPEARANCE in model.features else []
+    return _is_among(cases, model.training.images, [*model.training.fingerprints, *by_network])
+
+
+def _is_among(cases: pd.DataFrame, images: Sequence[str], fingerprints: Sequence[str]) -> Mask:
+    known = set(images)
+    identical = np.array([short_digest(digest) in known for digest in cases["digest"].tolist()])
+    return identical | has_copy(cases["fingerprint"].tolist(), fingerprints)
 
 
 def _outer_folds(cohort: Cohort, options: TrainingOptions, folds: int) -> Integers:
@@ -211,23 +235,9 @@ def _outer_folds(cohort: Cohort, options: TrainingOptions, folds: int) -> Intege
     return deal_folds(cohort.groups, cohort.malignant, cohort.usable, folds, rng)
 
 
-def _takes_network(features: Sequence[str]) -> bool:
-    return not set(GROUPS.get(_NETWORK, ())).isdisjoint(features)
-
-
-def _seen_by_network(
-    features: Sequence[str], cases: pd.DataFrame, fitted_on: Sequence[str] | None = None
-) -> Mask:
-    """Mark the cases whose diagnoses are behind some of these features."""
-    if not _takes_network(features):
-        return np.zeros(len(cases), bool)
-    known = read_fitted_on() if fitted_on is None else fitted_on
-    return has_copy(cases["fingerprint"].tolist(), known)
-
-
 def _without_network(options: TrainingOptions, names: Sequence[str]) -> TrainingOptions:
     allowed = options.features or names
-    return replace(options, features=tuple(n for n in allowed if n not in GROUPS[_NETWORK]))
+    return replace(options, features=tuple(n for n in allowed if n != APPEARANCE))
 
 
 def _by_columns(

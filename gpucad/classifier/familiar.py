@@ -16,12 +16,16 @@ from gpucad.features.recipes import columns_of
 # These span orders of magnitude between ordinary scans, so they are compared by their ratios.
 _LOGARITHMIC = columns_of(["laws", "laws_3d", "convex_deficit", "convex_deficit_3d"])
 _DISTANCE_FACTOR = 2.0
-_SPACING_FACTOR = 2.0
+# These are measured in pixels, so a zoom moves them as far as a diagnosis does.
+_IN_PIXELS = columns_of(("lbp", "laws", "autocovariance", "convex_deficit"))
+_SPACING_FACTOR = 1.15
+_ODD_SPACINGS = 0.02  # at each end: a few odd scans teach nothing about their pixel size
+_ROUGHNESS_FACTOR = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class Extent:
-    """Where samples lie, in all the features of their recipe.
+    """Where samples lie, in the features that a model compares.
 
     Attributes
     ----------
@@ -60,12 +64,16 @@ class Familiar:
     limit
         The greatest mean distance of a case's samples.
     spacing
-        The least and greatest pixel size within a slice, in mm. None if training knew none.
+        The least and greatest pixel size within a slice, in mm. None if training knew none, or
+        no feature depends on it.
+    roughness
+        The greatest of a scan, above which it is noise or print. None in a version-1 model.
     """
 
     extent: Extent
     limit: float
     spacing: tuple[float, float] | None
+    roughness: float | None = None
 
 
 def fit_extent(values: Floats, names: Sequence[str]) -> Extent:
@@ -82,12 +90,19 @@ def distance_limit(held_out: Floats) -> float:
     return float(_DISTANCE_FACTOR * np.quantile(held_out, 0.95))
 
 
-def spacing_limits(spacings: Floats) -> tuple[float, float] | None:
-    """Widen the range of the training cases' pixel sizes."""
+def spacing_limits(spacings: Floats, features: Sequence[str]) -> tuple[float, float] | None:
+    """Return the pixel sizes at which features mean what they meant in training."""
     known = spacings[np.isfinite(spacings) & (spacings > 0)]
-    if not len(known):
+    if not len(known) or set(features).isdisjoint(_IN_PIXELS):
         return None
-    return float(known.min() / _SPACING_FACTOR), float(known.max() * _SPACING_FACTOR)
+    low = np.quantile(known, _ODD_SPACINGS, method="lower")
+    high = np.quantile(known, 1 - _ODD_SPACINGS, method="higher")
+    return float(low / _SPACING_FACTOR), float(high * _SPACING_FACTOR)
+
+
+def roughness_limit(roughness: Floats) -> float:
+    """Allow what any B-mode image has, and more if the training scans were rougher."""
+    return max(float(_ROUGHNESS_FACTOR * np.quantile(np.nan_to_num(roughness), 0.95)), 1.0)
 
 
 def _compress(values: Floats, knee: Floats) -> Floats:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from gpucad.arrays import Floats
 from gpucad.atomic import atomic_path
+from gpucad.classifier.covariates import Covariate, compared_features, covariate_features
 from gpucad.classifier.familiar import Familiar
 from gpucad.classifier.storage import checksum, from_json, members, to_json
 from gpucad.classifier.svm import Library, Svm, decider
@@ -31,6 +33,10 @@ Selection: TypeAlias = Literal["portable", "t-test", "all"]
 FORMAT = "gpucad-model"
 FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parents[1] / "models"
+
+# The columns of the learned appearance. The second only guards a model, and no SVM takes it.
+APPEARANCE = "appearance_malignancy"
+OTHER_ORGAN = "appearance_other_organ"
 
 _LARGEST_FILE = 256 << 20
 _PROBE_TOLERANCE = 1e-9
@@ -59,11 +65,13 @@ class Training:
     unlabelled, no_lesion, errors
         The cases that were left out.
     focused
-        Whether long malignant cases were fitted on only their standout slices.
+        Whether long malignant cases were fitted on only their outlier slices.
     sensitivity
         What the threshold was set to reach, if anything.
-    images
-        The ``fingerprint`` of each training image, to recognise it in a test.
+    images, fingerprints
+        Each training image's `short_digest` and fingerprint, to recognise it in a test.
+    hold_out
+        The column whose values were the folds, if one was.
     """
 
     gpucad: str
@@ -84,6 +92,48 @@ class Training:
     sensitivity: float | None
     out_of_fold_auc: float
     images: tuple[str, ...]
+    fingerprints: tuple[str, ...] = ()
+    hold_out: str | None = None
+
+
+@dataclass(frozen=True)
+class SiteFigure:
+    """A figure at a site: before calibration, and out of fold after it with its 95% interval."""
+
+    before: float
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Site:
+    """The labelled cases on which a model's probability and threshold were fitted again.
+
+    Attributes
+    ----------
+    benign, malignant, groups
+        The cases that were used, and their patients.
+    left_out
+        The cases seen in training, and those of the same patients.
+    target_sensitivity, prevalence
+        What the threshold was set to reach, if anything, and where the probabilities hold.
+    images, fingerprints
+        As in `Training`.
+    """
+
+    benign: int
+    malignant: int
+    groups: int
+    left_out: int
+    target_sensitivity: float | None
+    prevalence: float
+    sensitivity: SiteFigure
+    specificity: SiteFigure
+    brier: SiteFigure
+    auc: float
+    images: tuple[str, ...]
+    fingerprints: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,15 +151,19 @@ class Model:
     Attributes
     ----------
     features
-        The columns that the SVM takes, in its order.
+        The columns that the SVM takes, in its order: the image's, then the covariates'.
     highest
         The pooling: how many of a case's highest decisions are averaged, or None for all.
     threshold
         A case whose decision is at least this is called malignant.
     columns
-        Those that ``familiar.extent`` covers. Empty in a version-1 model: see `needed`.
+        The image's features that scoring needs. Empty in a version-1 model: see `needed`.
     versions
         Of the groups of those columns and of the outliner, when it was trained.
+    substantial
+        Whether a lesion's samples are only its substantial cross-sections.
+    site
+        Where ``threshold`` and ``calibration`` come from, if not from training.
     """
 
     recipe: Recipe
@@ -126,11 +180,24 @@ class Model:
     svm: Svm
     columns: tuple[str, ...] = ()
     versions: str = ""
+    covariates: tuple[Covariate, ...] = ()
+    substantial: bool = False
+    site: Site | None = None
 
     @property
     def needed(self) -> tuple[str, ...]:
         """The columns that scoring measures: the SVM's, and any others that it checks."""
         return self.columns or first_released_names(self.recipe)
+
+    @property
+    def compared(self) -> tuple[str, ...]:
+        """The columns that ``familiar.extent`` covers: in version 1, all of the recipe's."""
+        return compared_features(self.features, self.covariates) if self.columns else self.needed
+
+    @property
+    def target_sensitivity(self) -> float | None:
+        """What the threshold was set to reach, if anything."""
+        return self.site.target_sensitivity if self.site else self.training.sensitivity
 
     def outdated(self, majors_only: bool = False) -> list[str]:
         """Name what it needs that is measured differently now than in its training."""
@@ -146,9 +213,17 @@ class Model:
         return f"<gpucad model {self.digest[:12]}: recipe {self.recipe}, region {self.region}>"
 
 
-def fingerprint(digest: str) -> str:
+def short_digest(digest: str) -> str:
     """Shorten an image's digest to 64 bits: two sets of 10⁶ share one by chance once in 10⁷."""
     return hashlib.blake2b(digest.encode(), digest_size=8).hexdigest()
+
+
+def image_marks(cases: pd.DataFrame) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return what a model keeps of its cases' images: ``images`` and ``fingerprints``."""
+    digests, fingerprints = (
+        set(cases[name].dropna().tolist()) - {""} for name in ("digest", "fingerprint")
+    )
+    return tuple(sorted(map(short_digest, digests))), tuple(sorted(fingerprints))
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -209,7 +284,12 @@ def probes_agree(model: Model, library: Library) -> bool:
 
 def describe(model: Model) -> str:
     """Summarise a model in a few lines of text."""
-    return "\n".join(f"{name + ':':<12}{text}" for name, text in facts(model).items())
+    return listed(facts(model))
+
+
+def listed(texts: dict[str, str]) -> str:
+    """Lay facts out, a heading a line."""
+    return "\n".join(f"{name + ':':<13}{text}" for name, text in texts.items())
 
 
 def facts(model: Model) -> dict[str, str]:
@@ -219,9 +299,10 @@ def facts(model: Model) -> dict[str, str]:
     kept = {
         "portable": "that hold across gain and zoom",
         "t-test": "kept by the t-test",
-        "all": "kept, as no selection did better",
+        "all": "kept without selection",
     }[training.selection]
     focus = ", favouring slices that stand out from their volume" if training.focused else ""
+    folds = f"with each {training.hold_out} left out" if training.hold_out else "out of fold"
     probability = model.calibration.probability(np.array(model.threshold))
     return {
         "Model": f"{model.digest[:12]}, from gpucad {training.gpucad}",
@@ -232,17 +313,35 @@ def facts(model: Model) -> dict[str, str]:
         f"found, {training.errors:,} with errors",
         "Samples": f"{training.fitted_samples:,} of {training.samples:,}{focus}; "
         f"seed {training.seed}",
-        "Features": f"{len(model.features)} of {len(model.needed)} {kept}: "
-        + ", ".join(model.features),
+        "Features": f"{len(model.features)} {kept}: " + ", ".join(model.features),
         "SVM": f"{svm.kernel} kernel, C {training.cost:g}{gamma}, {len(svm.coefficients):,} "
         f"support vectors, trained by {training.library}",
         "Pooling": "mean of the slices, weighted by counted pixels"
         if model.highest is None
         else f"mean of the {model.highest} highest slices",
         "Threshold": f"decision {model.threshold:.3f}, probability {probability:.2f}"
-        + _aim(training),
-        "AUC": f"{training.out_of_fold_auc:.3f} out of fold, on the cases that tuned the model; "
+        + ("" if model.site else _aim(training)),
+        "AUC": f"{training.out_of_fold_auc:.3f} {folds}, on the cases that tuned the model; "
         "quote the figure from `gpucad evaluate`",
+    } | (site_facts(model.site) if model.site else {})
+
+
+def site_facts(site: Site) -> dict[str, str]:
+    """Return what calibration used and what it achieved, by heading."""
+    aim = f"; set for sensitivity {site.target_sensitivity:g}" if site.target_sensitivity else ""
+    seen = f"; {site.left_out:,} left out, as training saw their patients" if site.left_out else ""
+
+    def change(figure: SiteFigure, style: str) -> str:
+        interval = f"{figure.low:{style}} to {figure.high:{style}}"
+        return f"{figure.value:{style}} ({interval}) out of fold, from {figure.before:{style}}"
+
+    return {
+        "Site": f"calibrated on {site.benign:,} benign and {site.malignant:,} malignant cases in "
+        f"{site.groups:,} groups, with AUC {site.auc:.3f}{seen}",
+        "Holds at": f"prevalence {site.prevalence:.3g}{aim}",
+        "Sensitivity": change(site.sensitivity, ".1%"),
+        "Specificity": change(site.specificity, ".1%"),
+        "Brier score": change(site.brier, ".3f"),
     }
 
 
@@ -279,9 +378,11 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _check_consistent(model: Model) -> None:
-    names = model.needed
-    if unknown := {*model.features, *names} - set(names).intersection(feature_names(model.recipe)):
+    known = set(model.needed).intersection(feature_names(model.recipe))
+    known.update(covariate_features(model.covariates))
+    if unknown := {*model.features, *model.needed} - known:
         raise ValueError(f"recipe {model.recipe} has no feature {min(unknown)!r}")
+    names = model.compared
     svm, extent, probes = model.svm, model.familiar.extent, model.probes
     width, vectors, rows = len(model.features), svm.coefficients.size, probes.decisions.size
     shapes = [

@@ -21,6 +21,8 @@ class TrainingOptions:
         The most samples that the final SVM, and each SVM of the search, is fitted on.
     features
         Which of the recipe's features may be used. None means all.
+    covariates
+        The manifest's columns that the SVM takes too.
     select
         Whether the search may use fewer features than those.
     hold_out
@@ -34,6 +36,7 @@ class TrainingOptions:
     samples: int = 6000
     search_samples: int = 1000
     features: tuple[str, ...] | None = None
+    covariates: tuple[str, ...] = ()
     select: bool = True
     hold_out: str | None = None
 
@@ -43,10 +46,15 @@ class TrainingOptions:
             raise InputError(
                 f"sensitivity must be above 0 and at most 1, such as 0.95, not {self.sensitivity}"
             )
-        if self.seed < 0:
-            raise InputError(f"the seed must not be negative, but it is {self.seed}")
+        check_seed(self.seed)
         if min(self.samples, self.search_samples) < _FEWEST_SAMPLES:
             raise InputError(f"a budget of samples must be at least {_FEWEST_SAMPLES}")
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed that NumPy would."""
+    if seed < 0:
+        raise InputError(f"the seed must not be negative, but it is {seed}")
 
 
 DEFAULT_OPTIONS = TrainingOptions()

@@ -27,5 +27,11 @@ def pool(decisions: Floats, pixels: Floats, counts: Integers, highest: int | Non
     It is the mean of the ``highest`` few samples or, given None, the mean of all weighted by
     their counted pixels.
     """
-    weights = pixels if highest is None else (ranks(decisions, counts) < highest).astype(np.float64)
-    return weighted_mean(decisions, weights, counts)
+    return weighted_mean(decisions, pooling_weights(decisions, pixels, counts, highest), counts)
+
+
+def pooling_weights(
+    decisions: Floats, pixels: Floats, counts: Integers, highest: int | None
+) -> Floats:
+    """Return how much each sample counts in its case's decision."""
+    return pixels if highest is None else (ranks(decisions, counts) < highest).astype(np.float64)

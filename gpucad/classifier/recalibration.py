@@ -1,5 +1,7 @@
 """A model's probability and threshold, fitted again on one site's own labelled cases."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -7,10 +9,13 @@ import pandas as pd
 
 from gpucad.arrays import Integers, Mask
 from gpucad.classifier.calibration import OperatingPoint, operating_point
-from gpucad.classifier.findings import FEW_GROUPS
+from gpucad.classifier.evaluation import score_labelled, seen_in_training
+from gpucad.classifier.figures import FEW_GROUPS, figures
 from gpucad.classifier.folds import deal_folds
-from gpucad.classifier.model import Calibration
+from gpucad.classifier.model import Calibration, Model, Site, SiteFigure, image_marks
+from gpucad.classifier.svm import svm_library
 from gpucad.errors import InputError
+from gpucad.words import BackendName
 
 _FOLDS = 10
 _ROUNDING = 1e-9
@@ -24,6 +29,57 @@ def check_aims(sensitivity: float | None, prevalence: float | None) -> None:
     ):
         if share is not None and not 0 < share < 1:
             raise InputError(f"{name} must be above 0 and below 1, such as {example}, not {share}")
+
+
+def calibrate_model(
+    model: Model,
+    chunks: Iterable[pd.DataFrame],
+    backend: BackendName = "auto",
+    *,
+    sensitivity: float | None = None,
+    prevalence: float | None = None,
+    seed: int = 0,
+) -> Model:
+    """Return a model with the same SVM, and the probability and threshold of a table's cases.
+
+    Raises
+    ------
+    InputError
+        If too few labelled cases remain once those seen in training are left out.
+    """
+    check_aims(sensitivity, prevalence)
+    scores, cases, groups, _ = score_labelled(model, chunks, svm_library(backend))
+    # The model is too sure of what it has seen, so those decisions would misplace the threshold.
+    seen = np.isin(groups, groups[seen_in_training(model, cases)])
+    scores, cases, groups = scores[~seen], cases[~seen], groups[~seen]
+    try:
+        require_enough(scores, groups, sensitivity)
+    except InputError as error:
+        if not seen.any():
+            raise
+        raise InputError(
+            f"{error}, after leaving out {seen.sum():,} cases of patients seen in training"
+        ) from None
+
+    point = site_point(scores, sensitivity, prevalence)
+    before = figures(scores, groups, seed)
+    after = figures(rescored_out_of_fold(scores, groups, sensitivity, seed), groups, seed)
+    called, malignant = _called(scores), _malignant(scores)
+    site = Site(
+        int((called & ~malignant).sum()),
+        int((called & malignant).sum()),
+        len(np.unique(groups[called])),
+        int(seen.sum()),
+        sensitivity,
+        prevalence or float(malignant[called].mean()),
+        SiteFigure(before["sensitivity"]["value"], **after["sensitivity"]),
+        SiteFigure(before["specificity"]["value"], **after["specificity"]),
+        SiteFigure(before["brier"]["value"], **after["brier"]),
+        before["auc"]["value"],
+        *image_marks(cases[called]),
+    )
+    calibration = Calibration(point.slope, point.intercept)
+    return replace(model, threshold=point.threshold, calibration=calibration, site=site)
 
 
 def require_enough(scores: pd.DataFrame, groups: Integers, sensitivity: float | None) -> None:

@@ -1,16 +1,17 @@
 """Applying a model to a features table."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
-from gpucad.classifier.batches import SPACING, Batch, first_rows, read_batches
+from gpucad.classifier.batches import SPACING, Batch, as_samples, first_rows, read_batches
 from gpucad.classifier.blocks import serial_blas
-from gpucad.classifier.model import Model, probes_agree
-from gpucad.classifier.pooling import pool, ranks, weighted_mean
+from gpucad.classifier.findings import findings
+from gpucad.classifier.model import OTHER_ORGAN, Model, probes_agree
+from gpucad.classifier.pooling import pooling_weights, ranks, weighted_mean
 from gpucad.classifier.svm import Library, decider, svm_library
 from gpucad.errors import BackendError, InputError
 from gpucad.features.table import COLUMNS
@@ -36,6 +37,7 @@ SCORE_COLUMNS: dict[str, str] = {
     "overlay_share": "float64",
     "lesions": "int64",
     "probe": "str",
+    "findings": "str",
 }
 
 
@@ -107,20 +109,19 @@ def scorer(model: Model, library: Library) -> Callable[[Batch], Scored]:
     """Return a function that scores the batches of one table, given in order."""
     if library == "cuML" and not probes_agree(model, library):
         raise BackendError("cuML does not give the model's probe rows their stored decisions")
-    decide = decider(model.svm, library)
+    decide, extent = decider(model.svm, library), model.familiar.extent
     rows_done = [0, 0]  # of first lesions and of the rest, whatever the chunks
 
     def score(batch: Batch) -> Scored:
         tables, slices, decisions, samples = [], [], [], 0
+        batch = as_samples(batch, model.covariates, model.substantial)
         for stream, part in enumerate(filter(None, (batch, batch.rest))):
             _check_measured_alike(model, part.cases[part.counts > 0])
-            part = _narrowed(part, model.needed)
-            taken = part.values[:, [part.names.index(name) for name in model.features]]
             with serial_blas():
-                each = decide(taken, rows_done[stream])
-                distances = model.familiar.extent.distances(part.values, rows_done[stream])
+                each = decide(part.columns(model.features), rows_done[stream])
+                distances = extent.distances(part.columns(model.compared), rows_done[stream])
+                table = _judged(model, part, each, distances)
             rows_done[stream] += len(each)
-            table = _judged(model, part, each, distances)
             table["first_sample"] += samples
             samples += len(each)
             tables.append(table)
@@ -152,23 +153,21 @@ def _check_measured_alike(model: Model, cases: pd.DataFrame) -> None:
             )
 
 
-def _narrowed(batch: Batch, names: tuple[str, ...]) -> Batch:
-    if batch.names == names:
-        return batch
-    columns = [batch.names.index(name) for name in names]
-    return replace(batch, values=np.ascontiguousarray(batch.values[:, columns]), names=names)
-
-
 def _judged(model: Model, batch: Batch, decisions: Floats, distances: Floats) -> pd.DataFrame:
     """Return each row's description with its scores."""
     rows, measured = batch.cases, batch.counts > 0
     counts = batch.counts[measured]
-    decision = pool(decisions, batch.pixels, counts, model.highest)
+    weights = pooling_weights(decisions, batch.pixels, counts, model.highest)
+    decision = weighted_mean(decisions, weights, counts)
+    malignant = decision >= model.threshold
+    pooled = [weighted_mean(values, weights, counts) for values in batch.columns(model.features).T]
+    said = findings(model.svm, model.features, model.covariates, np.column_stack(pooled), malignant)
     results = pd.DataFrame(
         {
             "decision": decision,
             "probability": model.calibration.probability(decision),
-            "prediction": np.where(decision >= model.threshold, "malignant", "benign"),
+            "prediction": np.where(malignant, "malignant", "benign"),
+            "findings": said,
             "worst_slice": pd.array(batch.slices[ranks(decisions, counts) == 0], "Int64"),
         },
         index=rows.index[measured],
@@ -181,6 +180,7 @@ def _judged(model: Model, batch: Batch, decisions: Floats, distances: Floats) ->
     return pd.concat([rows[list(COLUMNS)], results], axis=1).assign(
         prediction=results["prediction"].fillna("").mask(reviews != "", "review").astype("str"),
         message=rows["message"].mask(reviews != "", reviews),
+        findings=results["findings"].where(measured & (reviews == ""), "").astype("str"),
         samples=batch.counts,
         first_sample=first_rows(batch.counts),
     )
@@ -196,7 +196,10 @@ def _by_case(tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
     cases = most_suspicious(lesions, "id").reset_index(drop=True)
     counts = np.bincount(pd.factorize(lesions["id"])[0], lesions["lesion"].notna())
     unfamiliar = cases["prediction"] == "review"
-    return cases.assign(lesions=counts.astype(np.int64), unfamiliar=unfamiliar), lesions
+    said = cases["findings"].mask(unfamiliar, "")
+    return cases.assign(
+        lesions=counts.astype(np.int64), unfamiliar=unfamiliar, findings=said
+    ), lesions
 
 
 def _clear_of(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
@@ -210,13 +213,13 @@ def _clear_of(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
 
 
 def _doubts(model: Model, batch: Batch, distances: Floats) -> np.typing.NDArray[np.object_]:
-    """Say why each measured case is unfamiliar; "" if it is not."""
+    """Say why each measured case is unfamiliar, by the last rule that it breaks; "" if none."""
     familiar, measured = model.familiar, batch.counts > 0
     doubts = np.full(len(distances), "", object)
-    names = batch.names
+    names, compared = model.compared, batch.columns(model.compared)
     starts, counts = first_rows(batch.counts)[measured], batch.counts[measured]
     for case in np.flatnonzero(~(distances <= familiar.limit)):
-        values = batch.values[starts[case] : starts[case] + counts[case]]
+        values = compared[starts[case] : starts[case] + counts[case]]
         oddest = names[np.abs(familiar.extent.standardise(values)).mean(axis=0).argmax()]
         doubts[case] = f"unfamiliar: features lie far from the training data, above all {oddest}"
     if familiar.spacing is not None:
@@ -227,4 +230,10 @@ def _doubts(model: Model, batch: Batch, distances: Floats) -> np.typing.NDArray[
                 f"unfamiliar: pixels of {spacings[case, side]:.3g} mm, where the model knows "
                 f"{low:.3g} to {high:.3g} mm"
             )
+    if OTHER_ORGAN in model.needed:
+        odds = weighted_mean(batch.columns([OTHER_ORGAN])[:, 0], batch.pixels, counts)
+        doubts[odds > 0] = "unfamiliar: it does not look like a breast"
+    if familiar.roughness is not None:
+        roughness = batch.cases["roughness"].to_numpy(np.float64)[measured]
+        doubts[roughness > familiar.roughness] = "unfamiliar: it looks like noise or print"
     return doubts

@@ -20,8 +20,9 @@ from gpucad.arrays import Floats, Integers, Mask
 from gpucad.classifier.batches import owners
 from gpucad.classifier.calibration import fit_sigmoid
 from gpucad.classifier.cohort import LONG_CASE, Cohort
+from gpucad.classifier.covariates import covariate_features
 from gpucad.classifier.folds import deal_folds
-from gpucad.classifier.model import Selection
+from gpucad.classifier.model import OTHER_ORGAN, Selection
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import pool
 from gpucad.classifier.scaling import is_collinear
@@ -100,6 +101,10 @@ class Split:
         """Return the samples that a choice is fitted on."""
         return self.focused_rows if choice.focused else self.rows
 
+    def features(self, choice: Choice) -> tuple[str, ...]:
+        """Return the names of the columns that a choice is fitted on."""
+        return tuple(self.cohort.names[column] for column in self.columns[choice.selection])
+
     def fit(self, choice: Choice, library: Library, tolerance: float) -> Svm:
         """Fit an SVM in which cases weigh the same, and their samples by counted pixels."""
         cohort, rows = self.cohort, self.rows_for(choice)
@@ -169,16 +174,18 @@ def search(
 
 def split(cohort: Cohort, among: Mask, budget: int, options: TrainingOptions) -> Split:
     """Draw samples from the given cases, and select among the features that are allowed."""
-    names = options.features or cohort.names
-    allowed = np.flatnonzero(np.isin(cohort.names, names))
-    columns: dict[Selection, Integers] = {}
-    if options.select and set(RADIOLOGY) <= set(names):
-        columns["portable"] = allowed[np.isin(cohort.names, PORTABLE)[allowed]]
-    columns["all"] = allowed
+    added = np.isin(cohort.names, covariate_features(cohort.covariates))
+    names = set(options.features or cohort.names) - {OTHER_ORGAN}
+    allowed = np.flatnonzero(np.isin(cohort.names, list(names)) & ~added)
+    selections: dict[Selection, Integers] = {}
+    if options.select and names.issuperset(RADIOLOGY):
+        selections["portable"] = allowed[np.isin(cohort.names, PORTABLE)[allowed]]
+    selections["all"] = allowed
     if options.select:
         means = cohort.means[among][:, allowed]
         tested = contrast(means, cohort.malignant[among], cohort.groups[among])
-        columns["t-test"] = allowed[select(tested.p_values)]
+        selections["t-test"] = allowed[select(tested.p_values)]
+    columns = {name: np.r_[kept, np.flatnonzero(added)] for name, kept in selections.items()}
 
     # Every slice of a benign case is benign: its outliers, and as many of its ordinary slices.
     outliers = cohort.draw(among, budget * 2 // 3, cohort.outliers)

@@ -5,15 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.arrays import Floats, Mask
+from gpucad.arrays import Floats, Integers, Mask
 from gpucad.classifier.batches import SPACING
 from gpucad.classifier.blocks import serial_blas
 from gpucad.classifier.calibration import operating_point
 from gpucad.classifier.cohort import Chunks, Cohort, gather
-from gpucad.classifier.familiar import Familiar, distance_limit, fit_extent, spacing_limits
+from gpucad.classifier.covariates import compared_features, covariate_features
+from gpucad.classifier.familiar import (
+    Extent,
+    Familiar,
+    distance_limit,
+    fit_extent,
+    roughness_limit,
+    spacing_limits,
+)
 from gpucad.classifier.folds import grouped_by
 from gpucad.classifier.metrics import auc
-from gpucad.classifier.model import Calibration, Model, Probes, Training, fingerprint
+from gpucad.classifier.model import (
+    APPEARANCE,
+    OTHER_ORGAN,
+    Calibration,
+    Model,
+    Probes,
+    Training,
+    image_marks,
+)
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
 from gpucad.classifier.pooling import pool, weighted_mean
 from gpucad.classifier.search import Choice, Split, inner_folds, out_of_fold, search, split
@@ -53,8 +69,8 @@ def fit_model(
     Parameters
     ----------
     chunks
-        Returns the table's chunks, and is called twice. Cases with no label or no features are
-        left out and counted.
+        Returns the table's chunks, and is called more than once. Cases with no label or no
+        features are left out and counted.
     advance
         Called with each further number of ``STEPS`` that is done.
 
@@ -93,13 +109,21 @@ def fit_cases(
         limits = _calibrate(cohort, given, choice, options, library)
         final = split(cohort, among, options.samples, options)
         svm = final.fit(choice, library, TIGHT)
-        extent = fit_extent(cohort.values[final.rows], cohort.names)
+        extent, _ = _extent(final, choice)
         columns = final.columns[choice.selection]
         probes = _probes(svm, cohort.values[np.ix_(final.rows, columns)])
     advance(1 - _SEARCH_SHARE)
 
     cases = cohort.cases[among]
-    spacing = spacing_limits(cases[SPACING[1:]].to_numpy(np.float64))
+    region, features = cases["region"].iloc[0], final.features(choice)
+    measured = _measured_columns(cohort, among, features)
+    familiar = Familiar(
+        extent,
+        limits.distance_limit,
+        spacing_limits(cases[SPACING[1:]].to_numpy(np.float64), features),
+        roughness_limit(cases["roughness"].to_numpy(np.float64)),
+    )
+    images, fingerprints = image_marks(cases)
     statuses = cohort.cases["status"][given & (cohort.cases["label"] != "")]
     training = Training(
         gpucad=__version__,
@@ -119,25 +143,27 @@ def fit_cases(
         focused=choice.focused,
         sensitivity=options.sensitivity,
         out_of_fold_auc=limits.auc,
-        images=tuple(
-            sorted({fingerprint(digest) for digest in cases["digest"].tolist() if digest})
-        ),
+        images=images,
+        fingerprints=fingerprints,
+        hold_out=options.hold_out if cohort.hospital_folds(among) else None,
     )
     return Model(
         recipe=cohort.recipe,
-        region=cases["region"].iloc[0],
+        region=region,
         axis=int(cases["axis"].iloc[0]),
         definitions=DEFINITIONS_VERSION,
-        features=tuple(cohort.names[column] for column in columns),
+        features=features,
         highest=choice.highest,
         threshold=limits.threshold,
         calibration=Calibration(limits.slope, limits.intercept),
         training=training,
-        familiar=Familiar(extent, limits.distance_limit, spacing),
+        familiar=familiar,
         probes=probes,
         svm=svm,
-        columns=cohort.names,
-        versions=versions_of(groups_of(cohort.names), cases["region"].iloc[0]),
+        columns=measured,
+        versions=versions_of(groups_of(measured), region),
+        covariates=cohort.covariates,
+        substantial=cohort.substantial and region != "field",
     )
 
 
@@ -206,15 +232,35 @@ def _calibrate_once(
     point = operating_point(
         decisions, malignant, positives / among.sum(), options.sensitivity, found
     )
-    distances = [_distances(side, cases) for side, cases in zip(splits, held_out, strict=True)]
+    distances = [
+        _distances(side, choice, cases) for side, cases in zip(splits, held_out, strict=True)
+    ]
     return _Limits(*point, distance_limit(np.concatenate(distances)), auc(decisions, malignant))
 
 
-def _distances(training: Split, cases: Mask) -> Floats:
+def _extent(training: Split, choice: Choice) -> tuple[Extent, Integers]:
+    """Fit where the samples lie in the SVM's own features, and return those columns too."""
     cohort = training.cohort
+    names = compared_features(training.features(choice), cohort.covariates)
+    columns = np.array([cohort.names.index(name) for name in names])
+    return fit_extent(cohort.values[np.ix_(training.rows, columns)], names), columns
+
+
+def _distances(training: Split, choice: Choice, cases: Mask) -> Floats:
+    cohort, (extent, columns) = training.cohort, _extent(training, choice)
     rows = cohort.rows(cases)
-    each = fit_extent(cohort.values[training.rows], cohort.names).distances(cohort.values[rows])
+    each = extent.distances(cohort.values[np.ix_(rows, columns)])
     return weighted_mean(each, cohort.pixels[rows], cohort.counts[cases])
+
+
+def _measured_columns(cohort: Cohort, among: Mask, features: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the image's features, and the check of the organ if the model learnt from breasts."""
+    added = covariate_features(cohort.covariates)
+    columns = tuple(name for name in features if name not in added)
+    if APPEARANCE not in columns or OTHER_ORGAN not in cohort.names:
+        return columns
+    is_breast = np.median(cohort.means[among, cohort.names.index(OTHER_ORGAN)]) < 0
+    return (*columns, OTHER_ORGAN) if is_breast else columns
 
 
 def _probes(svm: Svm, values: Floats) -> Probes:

@@ -34,6 +34,15 @@ def evaluate(**arguments: Any) -> int:
     return _run("evaluate", "evaluate", arguments, lambda result: print(result.summary()))
 
 
+def calibrate(**arguments: Any) -> int:
+    """Run ``gpucad calibrate``."""
+    from gpucad.classifier.model import listed, site_facts
+
+    return _run(
+        "calibrate", "calibrate", arguments, lambda new: print(listed(site_facts(new.site)))
+    )
+
+
 def score(**arguments: Any) -> int:
     """Run ``gpucad score``."""
     output = arguments["output"]

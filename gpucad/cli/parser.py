@@ -73,7 +73,21 @@ def build_parser() -> argparse.ArgumentParser:
     add("--folds", type=int, metavar="N", help="outer folds, grouped by patient (default: 5)")
     add("--compare-kernels", action="store_true", help="also try each SVM kernel")
     add("--compare-groups", action="store_true", help="also try each group of features alone")
+    add = evaluate.add_argument_group("columns of the manifest").add_argument
+    add(
+        "--against", action="append", metavar="COLUMN", help="compare with calls, BI-RADS or scores"
+    )
+    add("--by", action="append", metavar="COLUMN", help="also give each subgroup's figures")
     _measuring(evaluate)
+
+    calibrate = command(handlers.calibrate, "fit a model's probability and threshold to a site")
+    _files(calibrate, _ARCHIVE_OR_TABLE, "MODEL", "the new model's .json file")
+    add = calibrate.add_argument
+    add("--model", required=True, help=_MODEL)
+    add("--sensitivity", type=float, metavar="SHARE", help="set the threshold for it, as in 0.95")
+    add("--prevalence", type=float, metavar="SHARE", help="of cancer (default: as in these cases)")
+    add("--seed", type=int, metavar="N", help="for folds and intervals (default: 0)")
+    _measuring(calibrate)
 
     score = command(handlers.score, "call each case benign or malignant")
     results = "a .csv or .parquet file; the same one again resumes (default: stdout)"
@@ -151,6 +165,8 @@ def _spacing(text: str) -> list[float]:
 def _training(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("training")
     add = group.add_argument
+    add("--covariates", action="append", metavar="COLUMN,...", help="more features, such as age")
+    add("--hold-out", metavar="COLUMN", help="make each of its values, such as hospitals, a fold")
     add("--kernel", choices=get_args(SvmKernel), help="the SVM's kernel (default: rbf)")
     add("--sensitivity", type=float, metavar="SHARE", help="set the threshold for it, as in 0.95")
     add("--seed", type=int, metavar="N", help="for folds and sampling (default: 0)")

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -10,12 +10,23 @@ from tempfile import TemporaryFile
 import pandas as pd
 
 from gpucad.archive.finding.roles import LABELS
+from gpucad.classifier.columns import ColumnNames, find_column, find_columns, own_columns
+from gpucad.classifier.covariates import (
+    MISSING,
+    Covariate,
+    covariate_values,
+    define_covariate,
+    define_covariates,
+)
+from gpucad.classifier.model import Model
+from gpucad.classifier.options import TrainingOptions
 from gpucad.commands.sources import Archive, Table
-from gpucad.commands.summary import counted
+from gpucad.commands.summary import Summary, counted
 from gpucad.errors import InputError
+from gpucad.tables.read import column_names
 
 
-def require_both_classes(source: Archive | Table) -> None:
+def require_both_classes(source: Archive | Table, purpose: str = "training") -> None:
     """Stop before an archive is measured for nothing."""
     if isinstance(source, Archive):
         labels = Counter(
@@ -26,14 +37,38 @@ def require_both_classes(source: Archive | Table) -> None:
         )
         if len(labels) < 2:
             raise InputError(
-                f"training needs both classes, but the labels give {labels['benign']:,} benign and "
-                f"{labels['malignant']:,} malignant cases"
+                f"{purpose} needs both classes, but the labels give {labels['benign']:,} benign "
+                f"and {labels['malignant']:,} malignant cases"
             )
+
+
+def check_columns(
+    source: Archive | Table,
+    option: str,
+    names: ColumnNames,
+    read: Callable[[str, pd.Series], object],
+) -> None:
+    """Stop before any measuring or training if an option's columns are missing or unreadable."""
+    if isinstance(source, Table):
+        rows = source.rows
+        columns = column_names(rows) if isinstance(rows, Path) else list(rows)
+        find_columns(names, own_columns(columns), option)
+        return
+    for name, column in find_columns(names, source.cases[0].extra, option).items():
+        read(name, pd.Series([case.extra[column] for case in source.cases], dtype="str"))
+
+
+def check_training_columns(source: Archive | Table, options: TrainingOptions) -> None:
+    """Stop before an archive is measured if its labels or columns cannot be trained on."""
+    require_both_classes(source)
+    check_columns(source, "--covariates", options.covariates, define_covariate)
+    if options.hold_out is not None and isinstance(source, Archive):
+        find_column(options.hold_out, source.cases[0].extra, "--hold-out")
 
 
 @contextmanager
 def labelled_chunks(
-    source: Archive | Table, output: Path | None
+    source: Archive | Table, output: Path | None, use: Model | TrainingOptions
 ) -> Iterator[Callable[[], Iterator[pd.DataFrame]]]:
     """Measure or read the labelled cases once, and yield a function that replays their rows.
 
@@ -58,6 +93,10 @@ def labelled_chunks(
                 spool.seek(start)
                 yield pickle.load(spool)
 
+        if isinstance(use, Model):
+            _count_missing(use.covariates, replay(), run.summary)
+        else:
+            _count_missing(define_covariates(replay(), use.covariates), replay(), run.summary)
         try:
             yield replay
         except InputError as error:
@@ -66,6 +105,20 @@ def labelled_chunks(
                 raise
             cause, count = run.summary.errors.most_common(1)[0]
             raise InputError(f"{error} (commonest error: {cause}, in {count:,})") from error
+
+
+def _count_missing(
+    covariates: Sequence[Covariate], chunks: Iterable[pd.DataFrame], summary: Summary
+) -> None:
+    """Count the measured cases that lack a covariate as the errors that they will become."""
+    lacking: dict[str, str] = {}
+    for chunk in chunks if covariates else ():
+        cases = chunk[chunk["status"] == "ok"].drop_duplicates("id")
+        faults = covariate_values(covariates, cases)[1]
+        lacking.update(zip(cases["id"][faults != ""], faults[faults != ""], strict=True))
+    for name, fault in lacking.items():
+        summary.statuses.update(ok=-1, error=1)
+        summary.add_error(MISSING, name, fault.removeprefix(f"{MISSING}: "))
 
 
 def _with_labels(chunks: Iterable[pd.DataFrame], unlabelled: set[str]) -> Iterator[pd.DataFrame]:

@@ -202,7 +202,12 @@ def open_source(
         check_word("region", region, Region)
     check_axis(axis or 0)
     if not isinstance(use, str) and axis not in (None, use.axis):
-        raise InputError(f"the model slices along axis {use.axis}, not {axis}: leave --axis out")
+        if use.axis or not use.substantial:
+            raise InputError(
+                f"the model slices along axis {use.axis}, not {axis}: leave --axis out"
+            )
+        run.say("--axis has no effect with this model: the probe's side decides the slicing")
+        axis = None
 
     if holds_features(source):
         if spacing is not None or probe is not None:
@@ -224,7 +229,14 @@ def open_source(
     if isinstance(use, str):
         plan = Plan(region_for_recipe(cases, recipe, region), RECIPES[recipe], axis or 0)
     else:
-        plan = Plan(region_for_model(cases, use.region, region), groups_of(needed), use.axis)
+        plan = Plan(
+            region_for_model(cases, use.region, region),
+            groups_of(needed),
+            use.axis,
+            substantial=use.substantial,
+        )
+        for covariate in use.covariates:
+            covariate.column_among(list(cases[0].extra))
         if use.region == "mask":
             cases = [replace(case, mask=None) if case.region else case for case in cases]
         if outdated := use.outdated():

@@ -206,7 +206,14 @@ def open_journal(path: Path | None) -> Iterator[Journal]:
 def case_keys(cases: Iterable[Case], plan: Plan) -> list[bytes]:
     """Return each case's key. Ids, labels, patients and row numbers play no part in it."""
     versions = READING_VERSION, versions_of(plan.groups, plan.region)
-    shared = (versions, columns_of(plan.groups), plan.region, plan.axis, plan.sizes)
+    shared = (
+        versions,
+        columns_of(plan.groups),
+        plan.region,
+        plan.axis,
+        plan.sizes,
+        plan.substantial,
+    )
     prefix = xxhash.xxh3_128_hexdigest(repr(shared).encode())
     return [xxhash.xxh3_128_digest(f"{prefix}{_identity(case)}".encode()) for case in cases]
 

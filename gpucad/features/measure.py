@@ -16,6 +16,7 @@ from gpucad.features import slabs
 from gpucad.features.groups import FeatureGroup, texture
 from gpucad.features.sections import Section
 from gpucad.features.slabs import FEWEST_PIXELS, REACH
+from gpucad.features.slices import substantial
 from gpucad.lesions import Box, Lesion, whole_window
 
 
@@ -63,7 +64,10 @@ class Samples(NamedTuple):
 
 
 def measure_lesions(
-    lesions: Sequence[tuple[Scan, Lesion]], groups: Sequence[FeatureGroup], backend: Backend
+    lesions: Sequence[tuple[Scan, Lesion]],
+    groups: Sequence[FeatureGroup],
+    backend: Backend,
+    substantial_only: bool = False,
 ) -> list[Samples | CaseError]:
     """Measure the groups in each lesion. A lesion's result does not depend on the others.
 
@@ -72,14 +76,16 @@ def measure_lesions(
     """
     results = [_refusal(scan, lesion, groups) for scan, lesion in lesions]
     accepted = [at for at, refusal in enumerate(results) if refusal is None]
-    measured = _measure([lesions[at] for at in accepted], groups, backend) if accepted else []
+    chosen = [lesions[at] for at in accepted]
+    measured = _measure(chosen, groups, backend, substantial_only) if chosen else []
     following = iter(measured)
     return [refusal or next(following) for refusal in results]
 
 
-def sampled_slices(scan: Scan, lesion: Lesion, counted: Integers) -> Integers:
+def sampled_slices(counted: Integers, substantial_only: bool) -> Integers:
     """Choose the slices of a lesion's box to measure, given each one's counted pixels."""
-    return np.flatnonzero(counted >= FEWEST_PIXELS)
+    usable = np.flatnonzero(counted >= FEWEST_PIXELS)
+    return usable[substantial(counted[usable])] if substantial_only else usable
 
 
 def _sides(scan: Scan) -> tuple[float, float]:
@@ -101,9 +107,12 @@ def _refusal(scan: Scan, lesion: Lesion, groups: Sequence[FeatureGroup]) -> Case
 
 
 def _measure(
-    lesions: Sequence[tuple[Scan, Lesion]], groups: Sequence[FeatureGroup], backend: Backend
+    lesions: Sequence[tuple[Scan, Lesion]],
+    groups: Sequence[FeatureGroup],
+    backend: Backend,
+    substantial_only: bool,
 ) -> list[Samples | CaseError]:
-    batch, every = _sample(lesions, groups, backend)
+    batch, every = _sample(lesions, groups, backend, substantial_only)
     values = _values(batch, groups, backend) if batch.lesions else np.empty(0)
     is_sliced = any(group.level == "slice" for group in groups)
     least = next((group.least for group in groups if group.least), "")
@@ -136,7 +145,10 @@ def _field(scan: Scan, is_texture_only: bool, backend: Backend) -> tuple[Scan, L
 
 
 def _sample(
-    lesions: Sequence[tuple[Scan, Lesion]], groups: Sequence[FeatureGroup], backend: Backend
+    lesions: Sequence[tuple[Scan, Lesion]],
+    groups: Sequence[FeatureGroup],
+    backend: Backend,
+    substantial_only: bool,
 ) -> tuple[LesionBatch, list[SampledLesion]]:
     """Return the batch of the lesions that have a slice to measure, and every lesion's slices."""
     takes_texture = [group.measure is texture for group in groups]
@@ -163,7 +175,7 @@ def _sample(
     for scan, lesion in lesions:
         depth = lesion.box.window[0]
         own = counted[start : start + depth.stop - depth.start]
-        kept = sampled_slices(scan, lesion, own)
+        kept = sampled_slices(own, substantial_only)
         every.append(SampledLesion(scan, lesion, kept + depth.start, own[kept]))
         rows.append(kept + start)
         start += len(own)

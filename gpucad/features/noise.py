@@ -1,4 +1,4 @@
-"""Telling noise and print from ultrasound, for scans with no lesion and so no features to judge."""
+"""Telling noise and print from ultrasound, which a lesion's features do not always do."""
 
 import numpy as np
 
@@ -10,16 +10,23 @@ _ROUGHEST = 1.0
 # In real scans under 2% of steps are jumps, and in print over 25%.
 _JUMP = 40
 _MOST_JUMPS = 0.2
+_ROWS = 48  # are enough to tell
 
 
 def is_noise_or_print(image: Pixels) -> bool:
     """Whether the grey changes too abruptly along the rows for a B-mode image."""
-    left, right = image[:, :-1], image[:, 1:]
+    return roughness(image) > 1
+
+
+def roughness(image: Pixels) -> float:
+    """Return how abruptly the grey changes along the rows: 1 is the most for a B-mode image."""
+    rows = image[:: max(len(image) // _ROWS, 1)]
+    left, right = rows[:, :-1], rows[:, 1:]
     higher = np.maximum(left, right)
     lit = higher > 0
     steps, grey = (higher - np.minimum(left, right))[lit], left[lit]
     if not steps.any():
-        return False
-    is_noise = steps.mean() > _ROUGHEST * np.abs(grey - grey.mean()).mean()
-    is_print = np.count_nonzero(steps > _JUMP) > _MOST_JUMPS * np.count_nonzero(steps)
-    return bool(is_noise or is_print)
+        return 0.0
+    deviation = max(np.abs(grey - grey.mean()).mean(), 1 / len(grey))
+    jumps = np.count_nonzero(steps > _JUMP) / np.count_nonzero(steps)
+    return float(max(steps.mean() / deviation / _ROUGHEST, jumps / _MOST_JUMPS))

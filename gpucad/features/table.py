@@ -50,6 +50,7 @@ _ADDED_COLUMNS: dict[str, str] = {
     "probe": "str",
     "versions": "str",  # of each feature group and of the outliner
     "fingerprint": "str",  # alike for near copies of an image
+    "roughness": "float64",  # of the scan: over 1 in noise and print
     **dict.fromkeys(BOUNDS, "Int64"),
     **dict.fromkeys((*CENTRE, *SIZES), "float64"),
 }

@@ -16,7 +16,7 @@ from gpucad.lesions import Plan, Result, lesion_id
 CHUNK_ROWS = 1 << 15
 LESION_COLUMNS = [
     *("id", "lesion", *BOUNDS, *CENTRE, *SIZES, "volume_mm3", "confidence"),
-    *("decision", "probability", "prediction", "worst_slice", "status", "message"),
+    *("decision", "probability", "prediction", "findings", "worst_slice", "status", "message"),
 ]
 _MASK_COLUMNS = {
     **dict.fromkeys(("id", "image", "mask", "status", "message", "region"), "str"),

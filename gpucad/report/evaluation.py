@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from gpucad.atomic import atomic_path
-from gpucad.classifier.findings import FIGURES, Evaluation, judged, show, show_difference
+from gpucad.classifier.figures import FIGURES, Evaluation, judged, show, show_difference
 from gpucad.report.pages import write_page
 from gpucad.report.plots import calibration_bins, roc_points
 from gpucad.report.thumbnails import Thumbnails, why_no_pictures

@@ -1,36 +1,14 @@
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from scipy.ndimage import gaussian_filter
 
 from gpucad.archive.fingerprints import fingerprint
 from gpucad.classifier import copies
 from gpucad.classifier.copies import copy_sets, has_copy
-
-
-def screen(seed):
-    """Speckle round a dark disc, in an interface. Only the speckle depends on the seed."""
-    rng = np.random.default_rng(seed)
-    rows, cols = np.indices((240, 320))
-    speckle = np.hypot(*(gaussian_filter(rng.standard_normal(rows.shape), 2) for _ in range(2)))
-    grey = 450 * speckle * np.where(np.hypot(rows - 120, cols - 160) < 40, 0.3, 1)
-    grey[:30] = grey[:, :50] = grey[:, -50:] = 0
-    grey[8:20, ::7] = grey[40::12, 10:40] = 255
-    return Image.fromarray(grey.clip(0, 255).astype(np.uint8))
-
-
-def jpeg(image, quality=75):
-    image.save(file := io.BytesIO(), "JPEG", quality=quality)
-    return Image.open(file)
-
-
-def resized(image, factor):
-    return image.resize([round(factor * side) for side in image.size])
+from tests.classifier.pictures import jpeg, resized, screen
 
 
 def of(image):

@@ -22,7 +22,7 @@ def validate(frame, options=LINEAR, size=10**9, **more):
 @pytest.fixture(scope="module")
 def frame():
     odd = cases(1, seed=1, share=1)
-    odd[NAMES[4]] = 500.0
+    odd[NAMES[0]] = 500.0
     return join(
         cases(60, shift=1.2),
         odd,
@@ -121,6 +121,19 @@ def test_an_external_test_gives_the_scores_and_says_what_was_in_training(model):
     )
 
 
+def test_the_figures_leave_out_training_patients_if_enough_others_remain(model):
+    fresh = cases(30, slices=3, seed=1, shift=0.5)
+    relative = cases(1, slices=3, seed=2, group="s0-00000")
+    result = external_test(model, [fresh, cases(60, slices=3), relative], "cpu")
+    clean = external_test(model, [fresh], "cpu").metrics
+    assert result.predictions["in_training"].tolist() == [False] * 30 + [True] * 60 + [False]
+    assert (result.metrics["in_training"], result.metrics["left_out"]) == (60, 61)
+    for name in ("auc", "confusion", "counts"):
+        assert result.metrics[name] == clean[name]
+    flattered = result.metrics["comparisons"]["overlap"]["all cases"]["auc"]["value"]
+    assert flattered > clean["auc"]["value"]
+
+
 def test_figures_that_one_class_cannot_give_are_null(model):
     metrics = external_test(model, [cases(6, seed=1, share=1)], "cpu").metrics
     assert metrics["auc"] == metrics["specificity"] == {"value": None, "low": None, "high": None}
@@ -141,7 +154,7 @@ def test_an_external_test_needs_labels():
 
 
 def test_no_lesion_in_a_foreign_image_is_for_review_and_still_a_miss(model):
-    noise = failed("noise", "malignant", "no-lesion", "unfamiliar: noise or print")
+    noise = failed("noise", "malignant", "no-lesion").assign(review="unfamiliar: noise or print")
     result = external_test(model, [noise, failed("clear", "benign", "no-lesion")], "cpu")
     assert result.predictions["prediction"].tolist() == ["review", ""]
     assert result.predictions["unfamiliar"].tolist() == [True, False]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpucad.classifier.covariates import Covariate
-from gpucad.classifier.lexicon import TERMS, findings
+from gpucad.classifier.findings import TERMS, findings
 from gpucad.classifier.solver import LOOSE, Parameters, fit_svm
 from gpucad.classifier.svm import Svm, contributions, decider
 from gpucad.features.recipes import RADIOLOGY

@@ -13,6 +13,7 @@ from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.scoring import SCORE_COLUMNS, score_chunks
 from gpucad.classifier.training import fit_model
 from gpucad.errors import InputError
+from gpucad.features.recipes import RADIOLOGY, feature_names
 from tests.classifier.synthetic import NAMES, cases, chunked, failed, join
 
 
@@ -46,7 +47,7 @@ def test_chunks_change_no_byte(model, size):
 
 def test_cases_with_no_features_keep_their_row(model):
     holed = cases(1, slices=3, seed=2)
-    holed.loc[1, NAMES[5]] = np.nan
+    holed.loc[1, NAMES[0]] = np.nan
     frame = join(
         failed("a"), cases(1, seed=1), holed, failed("b", status="no-lesion", message="no")
     )
@@ -74,13 +75,36 @@ def test_a_table_measured_otherwise_is_refused(model, other):
 
 def test_far_features_are_for_review_but_keep_their_numbers(model):
     far = cases(1, seed=2)
-    far[NAMES[4]] = 40.0
+    far[model.features[1]] = 40.0
     scores = score(model, join(cases(500, slices=3, seed=1), far))
     assert scores["unfamiliar"].tolist() == [False] * 500 + [True]
     last = scores.iloc[-1]
-    assert last["prediction"] == "review"
-    assert NAMES[4] in last["message"]
+    assert (last["prediction"], last["findings"]) == ("review", "")
+    assert model.features[1] in last["message"]
     assert 0 < last["probability"] < 1
+
+
+def test_a_feature_that_the_model_does_not_take_sends_nothing_to_review():
+    options = TrainingOptions("linear", features=tuple(NAMES[:3]), select=False)
+    model = fit_model(lambda: [cases(60)], "ovarian", options, "cpu")
+    elsewhere = cases(50, seed=1)
+    expected = score(model, elsewhere)
+    elsewhere[NAMES[3:]] = 1e6
+    pd.testing.assert_frame_equal(score(model, elsewhere), expected)
+    assert model.needed == tuple(NAMES[:3])
+
+
+def test_noise_is_for_review_unless_the_model_was_trained_on_such_scans(model):
+    scans = cases(3, seed=1, roughness=[0.3, 1.4, np.nan])
+    assert score(model, scans)["unfamiliar"].tolist() == [False, True, False]
+    hardened = fit_model(lambda: [cases(40, roughness=1.3)], "ovarian", backend="cpu")
+    assert not score(hardened, scans)["message"].str.contains("noise").any()
+
+
+def test_findings_follow_each_call(model):
+    scores = score(model, join(cases(40, slices=3, seed=1), failed("x")))
+    said = {"malignant": "suspicious texture", "benign": "benign-looking texture", "": ""}
+    assert scores["findings"].tolist() == scores["prediction"].map(said).tolist()
 
 
 def test_laws_energies_are_familiar_or_not_by_their_ratio():
@@ -89,15 +113,29 @@ def test_laws_energies_are_familiar_or_not_by_their_ratio():
         frame[NAMES[6:]] = factor * np.exp(frame[NAMES[6:]])
         return frame
 
-    model = fit_model(lambda: [scaled(200, 0)], "ovarian", TrainingOptions("linear"), "cpu")
+    options = TrainingOptions("linear", select=False)
+    model = fit_model(lambda: [scaled(200, 0)], "ovarian", options, "cpu")
     assert score(model, scaled(200, 1, 2.5))["unfamiliar"].mean() < 0.05
     assert score(model, scaled(20, 1, 100))["unfamiliar"].all()
 
 
 def test_far_spacing_is_for_review_and_unknown_spacing_is_not(model):
-    scores = score(model, cases(4, seed=1, spacing_y=[0.25, np.nan, 0.9, 0.02]))
+    scores = score(model, cases(4, seed=1, spacing_y=[0.22, np.nan, 0.3, 0.2 / 1.5]))
     assert scores["unfamiliar"].tolist() == [False, False, True, True]
-    assert "0.9 mm" in scores["message"][2]
+    assert "0.3 mm" in scores["message"][2]
+
+
+def test_one_odd_training_scan_does_not_make_its_pixel_size_familiar():
+    frame = cases(100, spacing_x=[0.1] + [0.2] * 99)
+    model = fit_model(lambda: [frame], "ovarian", TrainingOptions("linear"), "cpu")
+    assert model.familiar.spacing == pytest.approx((0.2 / 1.15, 0.2 * 1.15))
+
+
+def test_features_that_hold_across_zoom_take_any_pixel_size():
+    names, options = list(feature_names("full")), TrainingOptions("linear", features=RADIOLOGY)
+    model = fit_model(lambda: [cases(60, names=names, spacing_x=0.2)], "full", options, "cpu")
+    zoomed = score(model, cases(20, names=names, seed=1, spacing_x=0.05))
+    assert not zoomed["message"].str.contains("mm").any()
 
 
 def test_scoring_loads_no_training_code():
