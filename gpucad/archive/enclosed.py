@@ -55,22 +55,33 @@ def cut_out(values: Array, pixels: Array, is_lossy: bool) -> Lesion | None:
     from scipy import ndimage
 
     values = np.nan_to_num(values)
-    kept = Lesion.around(values > pixels // 2 + 2 if is_lossy else values != 0)
+    kept = Lesion.around(values > pixels // 2 + 1 if is_lossy else values != 0)
     region, window = np.asarray(kept.mask), kept.box.window
     if is_lossy:
         region = ndimage.uniform_filter(region.astype(np.float32), (1, 5, 5), mode="constant") > 0.5
-    pairs = region[..., 1:] & region[..., :-1]
-    ours, theirs = (np.diff(grey[window].astype(np.float32))[pairs] for grey in (values, pixels))
-    is_same = ours @ theirs > 0.7 * np.linalg.norm(ours) * np.linalg.norm(theirs)
+    if not _correlate(values[window][region], pixels[window][region]):
+        # A JPEG keeps its ringing when it is saved again in another format.
+        return None if is_lossy or values.dtype != np.uint8 else cut_out(values, pixels, True)
     # A copy of the whole image marks nothing.
-    if not is_same or np.count_nonzero(region) > 0.8 * np.count_nonzero(pixels):
+    if np.count_nonzero(region) > 0.8 * np.count_nonzero(pixels):
         return None
     # A cyst is as black as what was cut away, so the region closes over the scan's black pixels.
     closed = np.stack([_shrunk(_grown(plane)) for plane in region])
     region = region | (closed & (pixels[window] <= (8 if is_lossy else 0)))
-    return Lesion(
-        kept.box, np.stack([ndimage.binary_fill_holes(plane) for plane in region])
-    ).tight()
+    region = np.stack([ndimage.binary_fill_holes(plane) for plane in region])
+    if is_lossy:
+        # Over black tissue, ringing passes for a copy.
+        parts, _ = ndimage.label(region)
+        sizes = np.bincount(parts[region])
+        region = (10 * sizes > sizes.max())[parts]
+    return Lesion(kept.box, region).tight()
+
+
+def _correlate(first: Array, second: Array) -> bool:
+    if not first.size:
+        return False
+    ours, theirs = first - first.mean(), second - second.mean()
+    return bool(ours @ theirs > 0.9 * np.linalg.norm(ours) * np.linalg.norm(theirs))
 
 
 def _axis_of_lines(mask: Mask) -> int | None:

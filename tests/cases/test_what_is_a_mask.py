@@ -196,6 +196,15 @@ def test_fijis_inverting_table(tmp_path, suffix, indices):
     np.testing.assert_array_equal(regions(case), [LESION])
 
 
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_a_smooth_dark_lesion_cut_out_through_jpeg(tmp_path, suffix):
+    scan = ndimage.gaussian_filter(np.where(LESION, SCAN // 3, SCAN), 1.5)
+    cut = write(tmp_path, {"cut.jpg": scan * LESION}) / "cut.jpg"
+    values = scan * LESION if suffix == ".jpg" else np.asarray(Image.open(cut))
+    (region,) = regions_of(tmp_path, values, scan, suffix)
+    assert (region ^ LESION).sum() < 0.03 * LESION.sum()
+
+
 def test_a_copy_of_the_image_is_no_mask(tmp_path):
     with pytest.raises(CaseError, match="not a mask"):
         regions_of(tmp_path, SCAN)
