@@ -15,12 +15,12 @@ import xxhash
 from gpucad.archive.cases import Case
 from gpucad.archive.patients import may_name_patient, secret
 from gpucad.backend import resolve_backend
-from gpucad.engine.forking import ChildLostError, in_child
 from gpucad.engine.jobs import CASE_WORK, Execution, Job, resized, tasks_of
 from gpucad.engine.journal import Entry, Journal, case_keys, open_journal
 from gpucad.engine.progress import progress, say
 from gpucad.engine.worker import BrokenBackendError, load_batch, run_batch
 from gpucad.errors import CaseError
+from gpucad.forking import ChildLostError, in_child
 from gpucad.lesions import Plan, Result
 
 # About what one core, or one GPU, does in the time that its cluster takes to start.

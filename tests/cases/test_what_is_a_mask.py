@@ -1,5 +1,7 @@
 """A mask is never a scan, and means its lesion however it was drawn."""
 
+import os
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -108,20 +110,31 @@ def test_pascal_voc_gives_each_lesion_once_without_its_border(tmp_path):
 def test_few_files_of_a_large_family_are_opened_and_blank_masks_go_with_theirs(
     tmp_path, monkeypatch
 ):
-    write(tmp_path, {f"a/{n}.png": SCAN for n in range(60)})
-    write(tmp_path, {f"b/{n}.png": MASK * (n % 3 > 0) for n in range(60)})
-    opened, open_file = [], unnamed_masks.open_file
+    root = write(tmp_path / "archive", {f"a/{n}.bmp": SCAN for n in range(60)})
+    write(root, {f"b/{n}.png": MASK * (n % 3 > 0) for n in range(60)})
+    open_file = unnamed_masks.open_file
     monkeypatch.setattr(
-        unnamed_masks, "open_file", lambda path: opened.append(path.parent.name) or open_file(path)
+        unnamed_masks, "open_file", lambda path: (tmp_path / path.name).touch() or open_file(path)
     )
-    assert pairs(tmp_path) == {f"a/{n}": f"b/{n}.png" for n in range(60)}
-    assert opened.count("a") == 16
+    assert pairs(root) == {f"a/{n}": f"b/{n}.png" for n in range(60)}
+    assert len(list(tmp_path.glob("*.bmp"))) == 16
+
+
+def test_a_file_that_crashes_its_decoder_stays_a_case(tmp_path, monkeypatch):
+    write(tmp_path, {"crash.png": MASK, "x.png": SCAN, "x_drawn.png": MASK})
+    open_file = unnamed_masks.open_file
+    monkeypatch.setattr(
+        unnamed_masks,
+        "open_file",
+        lambda path: os._exit(1) if path.stem == "crash" else open_file(path),
+    )
+    assert pairs(tmp_path) == {"crash": None, "x": "x_drawn.png"}
 
 
 def test_a_mask_given_as_a_scan_is_an_error_and_a_blank_or_damaged_scan_stays_a_case(tmp_path):
-    write(tmp_path, {"m.png": MASK, "blank.png": 0 * MASK, "cut.png": SCAN})
+    write(tmp_path, {"m.png": MASK, "blank.png": 0 * MASK, "cut.png": SCAN, "x.png": SCAN})
     (tmp_path / "cut.png").write_bytes((tmp_path / "cut.png").read_bytes()[:200])
-    assert [case.image.name for case in find_cases(tmp_path).cases] == ["blank.png", "cut.png"]
+    assert list(pairs(tmp_path)) == ["blank", "cut", "x"]
     with pytest.raises(CaseError, match="not a scan"):
         load_case(*find_cases(tmp_path / "m.png").cases)
 

@@ -76,3 +76,13 @@ def test_no_output_holds_the_secret_and_a_journal_outlives_it(tmp_path, monkeypa
     assert new.group.tolist() == [pseudonym(b"12345")] != old.group.tolist()
     with pytest.raises(InputError, match="different secrets"):
         link_groups(pd.concat([old, new]).assign(label="benign"))
+
+
+def test_a_features_table_that_a_spreadsheet_saved_gives_the_same_scores(archive, cli, model):
+    cli(f"{FEATURES} f.csv")
+    features = pd.read_csv("f.csv", dtype={"digest": str, "group": str, "fingerprint": str})
+    features.to_excel("f.xlsx", index=False)
+    features.to_csv("commas.csv", sep=";", decimal=",", index=False)
+    for name in ("f.csv", "f.xlsx", "commas.csv"):
+        cli(f"score {name} -o {name}.scores.csv --model", model)
+        pd.testing.assert_frame_equal(table(f"{name}.scores.csv"), table("f.csv.scores.csv"))

@@ -102,7 +102,7 @@ def _prompts(files: _Files) -> dict[str, list[Prompt]]:
     """Tell the images from the masks, and return what the user marked on each image."""
     masks, unpaired = pair_masks(files.pictures, files.aliases)
     doubtful = (image for image in masks.keys() - files.dicom.keys() if not masks[image])
-    if known := unnamed_masks(files.root, doubtful):
+    if known := unnamed_masks(files.root, doubtful, filter(masks.get, masks)):
         masks, unpaired = pair_masks(files.pictures, files.aliases, known)
         files.notes.append(
             f"Files that hold masks, going by their pixels: {len(known):,}, such as "

@@ -8,8 +8,9 @@ import os
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from functools import cache, partial
 from heapq import nsmallest
 from math import prod
 from pathlib import Path
@@ -18,6 +19,7 @@ from gpucad.archive.formats import open_file
 from gpucad.archive.mask_or_scan import looks_like_mask
 from gpucad.archive.scan_file import Stored, reading
 from gpucad.errors import CaseError
+from gpucad.forking import ChildLostError, in_child
 
 _SAMPLES = 16
 _NUMBERS = re.compile(r"[0-9a-f-]{8,}|\d+")
@@ -27,24 +29,68 @@ _LARGEST_PACKED_MASK = 1 << 17
 _MOST_BYTES_A_PIXEL = 0.08
 _HEADER_BYTES = 2048
 _MOST_VOXELS = 1 << 29
+_SECONDS_A_FILE = 20
 
 
-def unnamed_masks(root: Path, paths: Iterable[str]) -> set[str]:
-    """Return those of an archive's files, given by relative path, that hold masks."""
+def unnamed_masks(root: Path, doubtful: Iterable[str], scans: Iterable[str]) -> set[str]:
+    """Return those of an archive's files, given by relative path, that hold masks.
+
+    Parameters
+    ----------
+    scans
+        Files that are known to be scans.
+    """
     families = defaultdict(list)
-    for path in paths:
+    for path in doubtful:
         families[_NUMBERS.sub("", path)].append(path)
-    masks = set[str]()
-    for family in families.values():
-        sample = nsmallest(_SAMPLES, family, key=lambda path: zlib.crc32(os.fsencode(path)))
-        verdicts = {path: _is_mask(root / path) for path in sample}
-        if not any(verdicts.values()):
-            continue
-        if False in verdicts.values():
-            masks.update(path for path in family if verdicts.get(path) or _is_mask(root / path))
-        else:
-            masks.update(path for path in family if path in verdicts or _open_plain(root / path))
-    return masks
+    if not families:
+        return set()
+    samples = {name: _sample(family) for name, family in families.items()}
+    sampled = [path for sample in samples.values() for path in sample]
+    size = cache(partial(_size, root))
+    # A PNG or JPEG mask is far smaller than the archive's scans, so most need not be opened.
+    largest = min(max(map(size, [*sampled, *_sample(scans)])) / 2, _LARGEST_PACKED_MASK)
+
+    def ask(question: Callable[[Path], bool | None], paths: list[str]) -> dict[str, bool | None]:
+        small = [one for one in paths if not one.lower().endswith(_PACKED) or size(one) < largest]
+        return dict.fromkeys(paths, False) | _ask_child(question, root, small)
+
+    verdicts = ask(_is_mask, sampled)
+    mixed: list[str] = []
+    alike: list[str] = []
+    for name, family in families.items():
+        seen = {verdicts[path] for path in samples[name]}
+        if True in seen:
+            (mixed if False in seen else alike).extend(family)
+    verdicts = ask(_is_mask, mixed) | ask(lambda path: _open_plain(path) is not None, alike)
+    return {path for path, is_mask in verdicts.items() if is_mask}
+
+
+def _sample(paths: Iterable[str]) -> list[str]:
+    return nsmallest(_SAMPLES, paths, key=lambda path: zlib.crc32(os.fsencode(path)))
+
+
+def _size(root: Path, path: str) -> int:
+    with suppress(OSError):
+        return os.stat(f"{root}/{path}").st_size  # noqa: PTH116
+    return 0
+
+
+def _ask_child(
+    question: Callable[[Path], bool | None], root: Path, paths: list[str]
+) -> dict[str, bool | None]:
+    """A file that crashes or hangs its decoder passes for a scan, to become an error row."""
+    answers: dict[str, bool | None] = {}
+    while left := paths[len(answers) :]:
+        asked = (question(root / path) for path in left)
+        with closing(in_child(asked, _SECONDS_A_FILE)) as child:
+            for path in left:
+                try:
+                    answers[path] = next(child)
+                except ChildLostError:
+                    answers[path] = False
+                    break
+    return answers
 
 
 def _is_mask(path: Path) -> bool | None:
@@ -61,9 +107,7 @@ def _is_mask(path: Path) -> bool | None:
 def _open_plain(path: Path) -> Stored | None:
     """Return a file's header if its size or a few of its bytes allow that it is a mask."""
     with suppress(CaseError), reading(path):
-        size, is_packed = path.stat().st_size, path.name.lower().endswith(_PACKED)
-        if is_packed and size > _LARGEST_PACKED_MASK:
-            return None
+        is_packed = path.name.lower().endswith(_PACKED)
         stored = open_file(path)
         data = stored.data_files[0] if stored.data_files else path
         size, voxels = data.stat().st_size, prod(stored.shape)
