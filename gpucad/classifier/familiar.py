@@ -21,6 +21,7 @@ _IN_PIXELS = columns_of(("lbp", "laws", "autocovariance", "convex_deficit"))
 _SPACING_FACTOR = 1.15
 _ODD_SPACINGS = 0.02  # at each end: a few odd scans teach nothing about their pixel size
 _ROUGHNESS_FACTOR = 1.5
+_ALLOWED_ROUGHNESS = 1.25  # above unfiltered speckle, and below the √2 of white noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +103,9 @@ def spacing_limits(spacings: Floats, features: Sequence[str]) -> tuple[float, fl
 
 def roughness_limit(roughness: Floats) -> float:
     """Allow what any B-mode image has, and more if the training scans were rougher."""
-    return max(float(_ROUGHNESS_FACTOR * np.quantile(np.nan_to_num(roughness), 0.95)), 1.0)
+    return max(
+        float(_ROUGHNESS_FACTOR * np.quantile(np.nan_to_num(roughness), 0.95)), _ALLOWED_ROUGHNESS
+    )
 
 
 def _compress(values: Floats, knee: Floats) -> Floats:

@@ -14,12 +14,19 @@ _ROWS = 48  # are enough to tell
 
 
 def is_noise_or_print(image: Pixels) -> bool:
-    """Whether the grey changes too abruptly along the rows for a B-mode image."""
+    """Whether the grey changes too abruptly for a B-mode image."""
     return roughness(image) > 1
 
 
 def roughness(image: Pixels) -> float:
-    """Return how abruptly the grey changes along the rows: 1 is the most for a B-mode image."""
+    """Return how abruptly the grey changes from pixel to pixel: 1 is the most for a B-mode image.
+
+    The smoother direction counts, since a volume's slices may lie far apart along the other.
+    """
+    return min(_along_rows(image), _along_rows(image.T))
+
+
+def _along_rows(image: Pixels) -> float:
     rows = image[:: max(len(image) // _ROWS, 1)]
     left, right = rows[:, :-1], rows[:, 1:]
     higher = np.maximum(left, right)

@@ -113,6 +113,16 @@ def test_columns_reach_the_metrics_the_summary_and_the_report(site, cli, subject
     assert "<b>A</b>" not in page
 
 
+def test_hospitals_as_folds_with_a_covariate(site, cli):
+    options = "--recipe ovarian --kernel linear --hold-out scanner --covariates age"
+    cli(f"evaluate site.csv -o out {options}")
+    metrics = json.loads(Path("out/metrics.json").read_text())
+    assert pd.read_csv("out/predictions.csv")["fold"].tolist() == [0, 1] * 100
+    assert metrics["auc"]["value"] > 0.94  # 0.88 from the images alone, and 0.97 with age
+    said = cli(f"train site.csv -o both.json {options}")
+    assert "with each scanner left out" in said.err
+
+
 @pytest.fixture
 def manifest(archive):
     frame = gpucad.scan(archive, "cases.csv", quiet=True)
