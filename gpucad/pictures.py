@@ -9,16 +9,15 @@ import io
 import json
 from dataclasses import dataclass
 from math import ceil, floor, isfinite, log10
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from gpucad.archive.scans import Scan
+from gpucad.archive.views import without_surroundings
 from gpucad.arrays import Floats, Mask, Pixels
+from gpucad.lesions import Window
 from gpucad.spans import span
-
-Window: TypeAlias = tuple[slice, ...]
 
 # By the axis that a plane cuts across.
 _PLANES = ("scan plane", "parallel to the skin", "across the slices")
@@ -55,7 +54,7 @@ def draw_lesion(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> bytes:
 
 def draw_scan(scan: Scan) -> bytes:
     """Picture a scan in which no lesion is outlined."""
-    return _encode(scan_planes(scan))
+    return _encode(scan_planes(without_surroundings(scan)))
 
 
 def lesion_planes(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> list[Plane]:
@@ -70,7 +69,8 @@ def lesion_planes(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> list[
         inside = np.zeros([window[other].stop - window[other].start for other in others], bool)
         top, left = (corner[other] - window[other].start for other in others)
         section = mask.take(at, axis)
-        inside[top : top + section.shape[0], left : left + section.shape[1]] = section
+        rows, cols = np.shape(section)
+        inside[top : top + rows, left : left + cols] = section
         planes.append(_cut(scan, window, axis, corner[axis] + at, [inside]))
     return planes
 

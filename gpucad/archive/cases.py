@@ -8,6 +8,7 @@ from typing import Any
 from gpucad.archive.outlines import Outline
 from gpucad.archive.scans import Scan
 from gpucad.lesions import Box, Lesion, scan_id
+from gpucad.reader_marks import Mark
 from gpucad.words import Label, Probe, Region
 
 # (z, y, x) in mm. None leaves a step as the header has it.
@@ -39,6 +40,10 @@ class Case:
         The cause and detail of an error that was met in finding the case. Loading it raises that.
     patient_folder
         The folder that seems to be its patient's. It groups cases whose patient is unknown.
+    marks
+        What a reader said of its lesions.
+    mask_stem
+        Where `segment` put or would have put its mask, less the suffix. A correction lies there.
     """
 
     id: str
@@ -56,6 +61,8 @@ class Case:
     outline: Outline | None = None
     fault: tuple[str, str] | None = None
     patient_folder: str | None = None
+    marks: tuple[Mark, ...] = ()
+    mask_stem: Path | None = None
 
 
 @dataclass(frozen=True, eq=False)

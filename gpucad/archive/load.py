@@ -19,7 +19,7 @@ from gpucad.archive.scan_file import MAX_VOXELS, Stored, reading
 from gpucad.archive.scans import Scan
 from gpucad.archive.series import only_series
 from gpucad.arrays import Array
-from gpucad.errors import CaseError
+from gpucad.errors import CaseError, NoLesionError
 from gpucad.lesions import Box, Lesion
 
 
@@ -33,7 +33,8 @@ def load_scan(case: Case) -> tuple[Stored, Scan]:
 def load_case(case: Case, decoded: tuple[Stored, Scan] | None = None) -> LoadedCase:
     """Read a case's scan, unless it is given as ``decoded``, and its mask.
 
-    A blank mask file gives one lesion with an empty mask.
+    A blank mask file gives one lesion with an empty mask, unless `segment` wrote it: then a person
+    has erased its lesions.
 
     Raises
     ------
@@ -50,6 +51,8 @@ def load_case(case: Case, decoded: tuple[Stored, Scan] | None = None) -> LoadedC
                 masks = (Lesion.around(case.outline.mask(stored.shape)),)
             else:
                 masks = _lesions(open_scan(case.mask), stored, scan.pixels)
+        if case.region and masks[0].is_empty:
+            raise NoLesionError("outline erased", f"{case.mask.name} is blank")
     elif looks_like_mask(scan.pixels):
         raise CaseError("not a scan", f"{case.image.name} holds a few flat patches, like a mask")
     return LoadedCase(scan, masks, case.box, case.spacing, case.probe)

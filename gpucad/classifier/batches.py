@@ -18,6 +18,7 @@ from gpucad.features.recipes import (
 )
 from gpucad.features.slices import substantial
 from gpucad.features.table import recipe_columns, table_dtypes, with_every_column
+from gpucad.reader_marks import FACT, RIGHT, WRONG_OUTLINE
 from gpucad.words import Recipe
 
 SPACING = ["spacing_z", "spacing_y", "spacing_x"]
@@ -195,7 +196,9 @@ def _by_case(lesions: Batch) -> Batch:
     case = pd.factorize(lesions.cases["id"], use_na_sentinel=False)[0]
     if case[-1] == len(case) - 1:
         return lesions
-    order = np.lexsort((lesions.counts == 0, case))
+    # A lesion that a reader has judged is the one that the case's label is about.
+    marks = lesions.cases[FACT].fillna("").to_numpy(object)
+    order = np.lexsort((marks != WRONG_OUTLINE, marks != RIGHT, lesions.counts == 0, case))
     is_first = np.zeros(len(case), bool)
     is_first[order[first_rows(np.bincount(case))]] = True
     return replace(lesions.subset(is_first), rest=lesions.subset(~is_first))

@@ -22,6 +22,7 @@ from gpucad.classifier.model import APPEARANCE
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import weighted_mean
 from gpucad.errors import InputError
+from gpucad.reader_marks import FACT, WRONG_OUTLINE
 from gpucad.words import Recipe, Region
 
 Chunks: TypeAlias = Callable[[], Iterable[pd.DataFrame]]
@@ -37,6 +38,7 @@ _DESCRIPTION = [
     "digest",
     "fingerprint",
     "roughness",
+    FACT,
     *SPACING,
 ]
 _OUTLIERS = 3
@@ -61,7 +63,7 @@ class Cohort:
     cases, samples, means
         A row a case, by id: its description, its number of samples in the table, their mean.
     usable
-        The cases that were measured and have a label.
+        The cases that were measured and have a label, unless a reader rejected their outline.
     groups
         Cases of one number are never split between training and testing.
     hospitals
@@ -142,6 +144,7 @@ def gather(chunks: Chunks, recipe: Recipe, options: TrainingOptions) -> Cohort:
     cases, samples, means = _census(prepared(chain([first], batches)), options.hold_out)
     check_labels(cases)
     usable = (samples > 0) & (cases["label"] != "").to_numpy(bool)
+    usable &= (cases[FACT].fillna("") != WRONG_OUTLINE).to_numpy(bool)
     malignant = (cases["label"] == "malignant").to_numpy(bool)
     _check_trainable(cases, usable)
     groups = link_groups(cases)

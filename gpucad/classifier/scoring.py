@@ -60,12 +60,6 @@ class Scored:
     slices: Integers
     decisions: Floats
 
-    def profile(self, case: int) -> tuple[Integers, Floats]:
-        """Return the slice numbers of one case's most suspicious lesion, and their decisions."""
-        start, count = (self.cases[name].iloc[case] for name in ("first_sample", "samples"))
-        rows = slice(start, start + count)
-        return self.slices[rows].copy(), self.decisions[rows].copy()
-
 
 def score_chunks(
     model: Model,
@@ -143,7 +137,7 @@ def with_column(scores: pd.DataFrame, name: str, values: Integers | Mask) -> pd.
 
 
 def _check_measured_alike(model: Model, cases: pd.DataFrame) -> None:
-    regions = set(COMPUTED) if model.region in COMPUTED else {model.region}
+    regions = {*COMPUTED, "mask"} if model.region in COMPUTED else {model.region}
     for column, accepted in (("region", regions), ("axis", {model.axis})):
         if other := set(cases[column].unique()) - accepted:
             trained = getattr(model, column)

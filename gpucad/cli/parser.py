@@ -55,6 +55,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     segment = command(handlers.segment, "outline each lesion and write its mask")
     _files(segment, _ARCHIVE, "DIR", "the folder for masks/ and cases.csv")
+    segment.add_argument(
+        "--report", action="store_true", help="also write DIR/report.html, to review every outline"
+    )
+    _pictures(segment)
     _measuring(segment, regions=COMPUTED)
 
     train = command(handlers.train, "fit a model to labelled cases")
@@ -100,7 +104,13 @@ def build_parser() -> argparse.ArgumentParser:
         nargs="?",
         const=True,
         metavar="HTML",
-        help="also write a page of ranked cases, by default named after the table",
+        help="also write a page to review every lesion, by default named after the table",
+    )
+    _pictures(score)
+    score.add_argument(
+        "--dicom",
+        metavar="DIR",
+        help="also write a Segmentation and a report of each DICOM scan; they name the patient",
     )
     _measuring(score)
 
@@ -131,6 +141,12 @@ def _files(
     add("--labels", metavar="TABLE", help="labels by file, id or patient: CSV, TSV, xlsx, Parquet")
     add("--overwrite", action="store_true", help="replace an existing output; never an input")
     _quiet(parser)
+
+
+def _pictures(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--pictures", type=int, metavar="N", help="the most that the report holds (default: all)"
+    )
 
 
 def _recipe(parser: argparse._ActionsContainer, required: bool) -> None:

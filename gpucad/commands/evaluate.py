@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gpucad.classifier.columns import ColumnNames, name_list
@@ -16,6 +17,7 @@ from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.training import STEPS
 from gpucad.commands.labelled import check_columns, check_training_columns, labelled_chunks
 from gpucad.commands.outputs import claim_folder, claim_tables, output_path
+from gpucad.commands.report import pictures_by_id, why_no_pictures
 from gpucad.commands.run import AnyPath, Run, read_record
 from gpucad.commands.score import use_model
 from gpucad.commands.sources import Input, open_source
@@ -143,6 +145,8 @@ def evaluate(
             from gpucad.report.evaluation import write_evaluation
 
             write_table([evaluation.predictions], folder / _PREDICTIONS)
-            write_evaluation(evaluation, folder, source.thumbnails())
+            no_pictures = why_no_pictures(source)
+            draw = None if no_pictures else partial(pictures_by_id, source)
+            write_evaluation(evaluation, folder, draw, no_pictures)
         run.finish(folder)
     return evaluation

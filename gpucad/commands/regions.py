@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gpucad.archive.cases import Case
-from gpucad.commands.summary import listing
+from gpucad.commands.summary import counted, listing
 from gpucad.errors import InputError
 from gpucad.lesions import default_region
 from gpucad.words import COMPUTED, Recipe, Region
@@ -39,13 +39,18 @@ def region_for_model(cases: Sequence[Case], trained: Region, asked: Region | Non
     """Return a region of the kind that a model was trained on.
 
     A model of computed contours takes a drawn mask as a box, and searches where it has neither.
+    Asked to, it measures the drawn outline itself.
     """
-    allowed = COMPUTED if trained in COMPUTED else (trained,)
+    allowed = (*COMPUTED, "mask") if trained in COMPUTED else (trained,)
     if asked and asked not in allowed:
         raise InputError(
             f"the model was trained with region {trained} and cannot score region {asked}: "
             "leave --region out, or train a model with it"
         )
+    origins = {case.region for case in _sound(cases)}
+    if asked == "mask" and trained in COMPUTED and len(origins) == 1:
+        # Masks that gpucad computed are measured as they are in any case.
+        return origins.pop() or asked
     if asked or trained not in COMPUTED:
         return asked or trained
     regions: dict[str, Region] = {_DRAWN: "box", _BOX: "box", _NOTHING: "auto", **_SEGMENTED}
@@ -58,6 +63,29 @@ def region_for_segmenting(cases: Sequence[Case], asked: Region | None) -> Region
         raise InputError(f"segmenting needs region box or auto, not {asked!r}")
     kinds = Counter("with a box" if case.box else "with none" for case in _sound(cases))
     return asked or _only({"with a box": "box", "with none": "auto"}, kinds, "box or auto")
+
+
+def unused_prompts(cases: Sequence[Case], region: Region, scores_masks: bool) -> list[str]:
+    """Say which of the user's masks and boxes a region leaves unused, and how to use them.
+
+    Parameters
+    ----------
+    scores_masks
+        Whether the command could measure drawn masks. If not, they are its reference for Dice.
+    """
+    drawn = [case for case in cases if case.mask and not case.region and scores_masks]
+    boxes = sum(case.box is not None for case in cases)
+    bounded = sum(case.box is None for case in drawn) if region == "box" else 0
+    notes = []
+    if region != "mask" and (unused := len(drawn) - bounded):
+        notes.append(f"Region {region} leaves {counted(unused, 'mask')} unused")
+    if bounded:
+        notes.append(f"Region box takes only the bounds of {counted(bounded, 'mask')}")
+    notes = [f"{note}: --region mask measures drawn outlines" for note in notes]
+    if region != "box" and boxes:
+        cases_with = counted(boxes, "case")
+        notes.append(f"Region {region} leaves the box of {cases_with} unused: see --region box")
+    return notes
 
 
 def _sound(cases: Sequence[Case]) -> Sequence[Case]:

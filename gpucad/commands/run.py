@@ -155,6 +155,8 @@ class Run:
             "unlabelled": summary.unlabelled,
             "unreadable": summary.unreadable,
             "placeholder_spacing": summary.placeholder_spacing,
+            "marks": dict(summary.marks),
+            "unused_marks": summary.unused_marks,
             "definitions": DEFINITIONS_VERSION,
             "versions": versions(),
         }

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -15,12 +14,13 @@ from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
 from gpucad.classifier.model import Model, load_model, model_path
 from gpucad.classifier.scoring import Scored, applied_by, score_chunks
-from gpucad.commands.outputs import claim_file, claim_tables, output_path, table_path
+from gpucad.commands.dicom_export import DicomExport
+from gpucad.commands.outputs import claim_tables, output_path, table_path
+from gpucad.commands.report import claim_report, for_report, markable, report_path, why_no_pictures
 from gpucad.commands.run import AnyPath, Run
-from gpucad.commands.sources import Input, open_source
+from gpucad.commands.sources import Archive, Input, open_source
 from gpucad.commands.summary import Summary
 from gpucad.engine.jobs import Execution
-from gpucad.errors import InputError
 from gpucad.lesions import Result
 from gpucad.outputs.tables import lesion_table, patient_table
 from gpucad.words import BackendName, Probe, Region
@@ -47,6 +47,8 @@ def score(
     lesions: AnyPath | None = None,
     patients: AnyPath | None = None,
     report: AnyPath | None = None,
+    pictures: int | None = None,
+    dicom: AnyPath | None = None,
     backend: BackendName = "auto",
     workers: int | None = None,
     scheduler: str | Client | None = None,
@@ -70,7 +72,12 @@ def score(
     lesions, patients
         Tables to write with a row a lesion, and a row a patient.
     report
-        An HTML file that ranks the cases by suspicion.
+        An HTML page on which to review every lesion. A folder beside it holds the later pages.
+    pictures
+        The most lesions that the report pictures. All, by default.
+    dicom
+        A folder for a Segmentation and a measurement report of each DICOM scan. They carry the
+        patient's identity.
 
     Returns
     -------
@@ -82,21 +89,32 @@ def score(
     path, lesions_path, patients_path = tables = [
         table_path(t) for t in (output, lesions, patients)
     ]
-    first, page = path or lesions_path or patients_path, output_path(report)
-    if page is not None and page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"cannot write the report {page}: end its name with .html")
+    first, page = path or lesions_path or patients_path, report_path(report, pictures)
     model = use_model(run, model)
     source = open_source(run, input, model, region, axis, labels, spacing, probe)
+    if page and isinstance(source, Archive):
+        source = for_report(source, pictures)
+    export = None
+    if (folder := output_path(dicom)) is not None:
+        export = DicomExport(source, folder)
+        source = export.source
 
     with (
         claim_tables(run, first, tables, overwrite) as write_table,
-        claim_file(run, page, overwrite, _is_report),
+        claim_report(run, page, pictures, overwrite) as review,
+        export.claim(overwrite) if export else nullcontext(),
     ):
-        if page is not None:
+        if review:
             from gpucad.report.scores import ScoreReport
 
-            collected = ScoreReport(model)
+            collected = ScoreReport(model, review)
         lesion_rows, case_rows = [], []
+
+        def see(case: Case, results: list[Result]) -> None:
+            if review:
+                review.see(case, results)
+            if export:
+                export.see(case, results)
 
         def watch(scored: Scored) -> None:
             run.summary.count(scored.cases)
@@ -104,10 +122,12 @@ def score(
                 lesion_rows.append(lesion_table(scored.lesions))
             if patients_path:
                 case_rows.append(scored.cases)
-            if page:
+            if review:
                 collected.add(scored)
+            if export:
+                export.add(lesion_table(scored.lesions))
 
-        with closing(source.chunks(first)) as chunks:
+        with closing(source.chunks(first, see)) as chunks:
             parts = score_chunks(model, map(_explained, chunks), run.local_backend, watch)
             scores = pd.concat(parts, ignore_index=True)
         if path is not None:
@@ -116,9 +136,11 @@ def score(
             write_table(lesion_rows, lesions_path)
         if patients_path is not None:
             write_table([patient_table(pd.concat(case_rows, ignore_index=True))], patients_path)
-        if page is not None:
-            collected.write(page, source.thumbnails())
-            run.say(f"Wrote {page}")
+        if review:
+            draw = source.pictured if isinstance(source, Archive) else None
+            collected.write(markable(source), draw, why_no_pictures(source, pictures))
+        if export:
+            export.write(model.digest)
         run.facts["svm_library"] = applied_by(run.local_backend)
         run.say(f"Model {model.digest[:12]} was applied by {run.facts['svm_library']}")
         run.finish(first)
@@ -184,8 +206,3 @@ def _explained(chunk: pd.DataFrame) -> pd.DataFrame:
     """Say why a case needs the mask that it lacks."""
     lacking = (chunk["region"] == "mask") & (chunk["cause"] == "no mask")
     return chunk.assign(message=chunk["message"].mask(lacking, _NEEDS_MASKS))
-
-
-def _is_report(path: Path) -> bool:
-    with path.open("rb") as page:
-        return b"<title>gpucad: " in page.read(1024)

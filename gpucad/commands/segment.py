@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -12,7 +13,8 @@ import pandas as pd
 from gpucad.archive.axes import check_axis
 from gpucad.archive.finding.manifest import relative_to
 from gpucad.commands.outputs import claim_folder
-from gpucad.commands.regions import region_for_segmenting
+from gpucad.commands.regions import region_for_segmenting, unused_prompts
+from gpucad.commands.report import claim_report, for_report, report_path, why_no_pictures
 from gpucad.commands.run import AnyPath, Run, user_path
 from gpucad.commands.sources import Archive, Input
 from gpucad.commands.summary import Summary
@@ -25,7 +27,7 @@ from gpucad.words import BackendName, Probe, Region
 if TYPE_CHECKING:
     from distributed import Client
 
-MANIFEST = "cases.csv"
+MANIFEST, REPORT = "cases.csv", "report.html"
 
 
 def segment_archive(
@@ -37,6 +39,8 @@ def segment_archive(
     spacing: Sequence[float] | None = None,
     probe: Probe | None = None,
     labels: AnyPath | None = None,
+    report: bool = False,
+    pictures: int | None = None,
     backend: BackendName = "auto",
     workers: int | None = None,
     scheduler: str | Client | None = None,
@@ -55,17 +59,23 @@ def segment_archive(
         The folder for ``masks/`` and ``cases.csv``.
     region
         ``box`` or ``auto``. By default ``box`` if the cases have boxes.
+    report
+        Whether to write ``report.html`` there too, a page on which to review every outline.
+    pictures
+        The most lesions that the report pictures. All, by default.
 
     Returns
     -------
     pandas.DataFrame
         What ``cases.csv`` holds: a manifest with a row a mask.
     """
-    from gpucad.outputs.masks import DRAFTS, check_free, place_masks, safe_stems
+    from gpucad.outputs.masks import DRAFTS, check_free, mask_rows, place_masks, safe_stems
+    from gpucad.report.outlines import add_outlines, write_outlines
 
     execution = Execution(backend, workers, scheduler, not quiet, timeout)
     run = Run("segment", execution, summary or Summary())
     folder = user_path(output)
+    page = report_path(folder / REPORT if report else None, pictures)
     check_axis(axis)
     run.find(input, labels, reserved=["dice", "lesions"])
     run.give_geometry(spacing, probe)
@@ -74,21 +84,45 @@ def segment_archive(
     cases = [replace(case, region=None) if case.region else case for case in run.cases]
     masks = folder.absolute() / "masks"
     drafts, stems = masks / DRAFTS, safe_stems(case.id for case in cases)
-    with claim_folder(run, folder, [MANIFEST], overwrite):
+    run.say(*unused_prompts(cases, plan.region, scores_masks=False))
+    source = for_report(Archive(run, cases, plan), pictures) if page else Archive(run, cases, plan)
+    with (
+        claim_folder(run, folder, [MANIFEST], overwrite),
+        claim_report(run, page, pictures, overwrite) as review,
+    ):
         check_free(masks, stems, cases, overwrite)
-        analysed = list(Archive(run, cases, plan).results(drafts / "journal", drafts))
+        analysed = []
+        for case, results in source.results(drafts / "journal", drafts):
+            if review:
+                add_outlines(review, case, results)
+            analysed.append(mask_rows(results))
         # It goes first, as it vouches for drafts that are about to move.
         (drafts / "journal").unlink()
-        paths = place_masks(masks, stems, [results for _, results in analysed])
-        rows = [(case, result) for case, results in analysed for result in results]
-        relative = relative_to(folder)
-        images = [relative(case.image) for case, _ in rows]
-        manifest = mask_table(rows, images, [relative(p) if p else "" for p in paths], plan)
+        placed = place_masks(masks, stems, analysed)
+        rows = [(case, one) for case, each in zip(cases, analysed, strict=True) for one in each]
+        paths: dict[str, Sequence[Path | None]] = {
+            "image": [case.image for case, _ in rows],
+            "mask": [path for _, path in placed],
+            "mask_stem": [stem for stem, _ in placed],
+        }
+        manifest = mask_table(rows, _spelled(paths, folder), plan)
         run.summary.count(manifest)
         del manifest["cause"]
         write_table([manifest], folder / MANIFEST)
         shutil.rmtree(drafts)
+        if review:
+            # A browser saves it elsewhere, so its paths are absolute.
+            cells = manifest.assign(**_spelled(paths, None)).astype("string").fillna("")
+            no_pictures = why_no_pictures(source, pictures)
+            write_outlines(review, cells.to_dict("list"), source.pictured, no_pictures)
         if len(dice := manifest["dice"].dropna()):
             run.say(f"Mean Dice with the given masks: {dice.mean():.3f} over {len(dice):,}")
         run.finish(folder)
     return manifest
+
+
+def _spelled(
+    paths: Mapping[str, Sequence[Path | None]], folder: Path | None
+) -> dict[str, list[str]]:
+    spell = relative_to(folder)
+    return {name: [spell(path) if path else "" for path in cells] for name, cells in paths.items()}

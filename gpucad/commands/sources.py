@@ -1,6 +1,6 @@
 """Where a command's features come from: an archive, one scan in memory, or their table."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -16,22 +16,23 @@ from gpucad.archive.scans import Scan
 from gpucad.archive.series import header_patient
 from gpucad.arrays import Array
 from gpucad.backend import resolve_backend, select_backend
-from gpucad.commands.regions import region_for_model, region_for_recipe
+from gpucad.commands.regions import region_for_model, region_for_recipe, unused_prompts
 from gpucad.commands.run import AnyPath, Run, user_path
 from gpucad.commands.summary import counted
+from gpucad.engine.jobs import Execution
 from gpucad.engine.journal import journal_path
 from gpucad.errors import InputError
 from gpucad.features.recipes import RECIPES, groups_of, versions_of
 from gpucad.features.table import is_features_table, recipe_columns, table_dtypes, with_every_column
 from gpucad.lesions import Plan, Result, scan_id
 from gpucad.outputs.tables import feature_chunks
+from gpucad.reader_marks import FACT, apply_marks, without_dismissed
 from gpucad.tables.read import column_names, read_table
 from gpucad.tables.write import BLOCK_ROWS
 from gpucad.words import Probe, Recipe, Region, check_word
 
 if TYPE_CHECKING:
     from gpucad.classifier.model import Model
-    from gpucad.report.thumbnails import Thumbnails
 
 Input: TypeAlias = AnyPath | pd.DataFrame
 Chunks: TypeAlias = Generator[pd.DataFrame, None, None]
@@ -60,9 +61,9 @@ class Archive:
 
     def results(self, journal: Path | None, drafts: Path | None = None) -> Iterator[Analysed]:
         """Yield each case with its results. Those of every command pass through here."""
-        from gpucad.engine.coordinator import analyse_archive
-
         run, plan = self.run, self.plan
+        if any(case.marks for case in self.cases):
+            plan = replace(plan, masks=True)  # A mark names an outline.
         described = {"recipe": self.recipe} if self.recipe else {}
         run.facts["settings"] = described | {"region": plan.region, "axis": plan.axis}
         run.facts["measured"] = versions_of(plan.groups, plan.region)
@@ -71,15 +72,10 @@ class Archive:
         )
         cases = counted(len(self.cases), "case")
         run.say(f"{work} {cases}: {recipe}region {plan.region}, {run.note_backend()}")
-        analysed: Iterable[Analysed]
-        if self.loaded is None:
-            analysed = analyse_archive(self.cases, plan, run.execution, journal, drafts)
-        else:
-            from gpucad.pipeline import analyse
-
-            (results,) = analyse([self.loaded], plan, select_backend(run.local_backend))
-            analysed = [(self.cases[0], results)]
-        for case, results in analysed:
+        for case, results in self._analysed(self.cases, plan, run.execution, journal, drafts):
+            if apply_marks(case.marks, results):
+                run.summary.unused_marks.append(case.id)
+            run.summary.marks.update(one.facts[FACT] for one in results if FACT in one.facts)
             run.summary.placeholder_spacing += "has_placeholder_spacing" in results[0].facts
             # The journal may be from a run with another secret.
             if is_outdated(results[0].facts.get("patient", "")):
@@ -95,16 +91,32 @@ class Archive:
             for case, results in self.results(output and journal_path(output)):
                 if watch is not None:
                     watch(case, results)
-                yield case, results
+                yield case, without_dismissed(results)
 
         yield from feature_chunks(watched(), self.plan)
 
-    def thumbnails(self) -> "Thumbnails":
-        """Return what draws the cases for a report."""
-        from gpucad.report.thumbnails import Thumbnails
+    def pictured(self, rows: Collection[int]) -> Iterable[Analysed]:
+        """Outline some of the cases again, only for their pictures."""
+        plan = replace(self.plan, groups=(), masks=True, pictures=True)
+        execution = replace(self.run.execution, progress=False)
+        return self._analysed([self.cases[row] for row in sorted(rows)], plan, execution)
 
-        plan = self.plan
-        return Thumbnails(self.cases, plan.region, plan.axis, self.run.local_backend, self.loaded)
+    def _analysed(
+        self,
+        cases: list[Case],
+        plan: Plan,
+        execution: Execution,
+        journal: Path | None = None,
+        drafts: Path | None = None,
+    ) -> Iterable[Analysed]:
+        if self.loaded is None:
+            from gpucad.engine.coordinator import analyse_archive
+
+            return analyse_archive(cases, plan, execution, journal, drafts)
+        from gpucad.pipeline import analyse
+
+        results = analyse([self.loaded], plan, select_backend(self.run.local_backend))
+        return zip(cases, results, strict=True)
 
 
 @dataclass(frozen=True)
@@ -151,9 +163,6 @@ class Table:
         if empty:
             raise InputError("no case found: the features table has no rows")
         self.run.facts["settings"] = settings
-
-    def thumbnails(self) -> None:
-        """A table has no pictures."""
 
     def _read(self, dtypes: dict[str, str]) -> Iterator[pd.DataFrame]:
         if isinstance(self.rows, Path):
@@ -241,6 +250,7 @@ def open_source(
             cases = [replace(case, mask=None) if case.region else case for case in cases]
         if outdated := use.outdated():
             run.facts["newer_than_model"] = outdated
+    run.say(*unused_prompts(cases, plan.region, scores_masks=True))
     if plan.region in ("field", "auto"):
         cases = whole_scans(cases)
     return Archive(run, cases, plan, recipe, None if is_listed else _loaded(source, cases[0], plan))

@@ -27,6 +27,8 @@ class Summary:
         Those of them that are folders which could not be listed, and may hold cases.
     placeholder_spacing
         Cases whose header states 1 mm along every axis, which counts as unknown.
+    marks, unused_marks
+        Lesions by a reader's verdict on them, and the cases with marks that fit no lesion.
     """
 
     statuses: Counter[str] = field(default_factory=Counter)
@@ -38,6 +40,8 @@ class Summary:
     skipped: dict[str, str] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
     placeholder_spacing: int = 0
+    marks: Counter[str] = field(default_factory=Counter)
+    unused_marks: list[str] = field(default_factory=list)
 
     def counting(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """Pass a table's chunks on, counting each case once even if it spans several."""
@@ -76,6 +80,13 @@ class Summary:
         lines = [f"{counted(self.statuses.total(), 'case')}: {listing(self.statuses)}"]
         if self.predictions:
             lines.append(f"Predictions: {listing(self.predictions)}")
+        if self.marks:
+            lines.append(f"A reader's marks: {listing(self.marks)}")
+        if self.unused_marks:
+            lines.append(
+                f"Marks were not used in {counted(len(self.unused_marks), 'case')}, such as "
+                f"{self.unused_marks[0]}: the marked outline has changed, or is not there"
+            )
         if self.errors:
             lines.append("Errors by cause:")
         for cause, count in self.errors.most_common(_MOST_CAUSES):

@@ -51,7 +51,9 @@ COMMIT;
 """
 _WORDS = ("name", "number", "status", "cause", "detail", "review", "facts")
 # What the user says about a case moves no result. Any other field is part of its key.
-_ONLY_PASSED_ON = ("id", "label", "patient", "patient_folder", "extra", "lesion_labels")
+_ONLY_PASSED_ON = (
+    *("id", "label", "patient", "patient_folder", "extra", "lesion_labels", "marks", "mask_stem"),
+)
 _PROMPTS = [
     field.name
     for field in fields(Case)

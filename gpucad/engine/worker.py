@@ -123,7 +123,7 @@ def process(job: Job, loads: Sequence[Load]) -> list[Entry]:
         if job.drafts and isinstance(case, LoadedCase):
             from gpucad.outputs.masks import write_drafts
 
-            results = write_drafts(job.drafts, key, case, results)
+            write_drafts(job.drafts, key, case, results)
         entries.append(Entry.of(key, results, job.plan, companions))
     return entries
 

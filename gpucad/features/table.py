@@ -47,6 +47,7 @@ _ADDED_COLUMNS: dict[str, str] = {
     "lesion": "Int64",  # from 1 within its case; missing for the field, or if there is no lesion
     "cause": "str",  # the fixed words with which the message of a failure begins
     "review": "str",  # why a person must look, whatever a model says
+    "reader_mark": "str",  # a person's verdict on the lesion
     "probe": "str",
     "versions": "str",  # of each feature group and of the outliner
     "fingerprint": "str",  # alike for near copies of an image

@@ -3,6 +3,7 @@
 Both join the source's study, so both carry the patient's identity.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -21,11 +22,10 @@ from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM, format_number_as_ds
 
 from gpucad.archive.cases import Case
-from gpucad.archive.formats import sniff
 from gpucad.archive.formats.dicom.geometry import read_layout
 from gpucad.archive.formats.dicom.header import quietly, read_header
 from gpucad.archive.reader import open_scan
-from gpucad.archive.scan_file import Stored
+from gpucad.archive.scan_file import Stored, reading
 from gpucad.arrays import Mask
 from gpucad.atomic import atomic_path
 from gpucad.errors import CaseError
@@ -70,9 +70,16 @@ class _Source:
     is_placed: bool
 
 
-def is_dicom(case: Case) -> bool:
-    """Whether a case's scan is DICOM, and so has a study to join."""
-    return sniff(case.image) == "dicom"
+def is_own(path: Path) -> bool:
+    """Whether gpucad wrote a file, by the description of its series."""
+    with path.open("rb") as file:
+        return re.search(rb"gpucad \w+ \(research, ", file.read(4096)) is not None
+
+
+def remove_dicom(stem: Path) -> None:
+    """Remove an earlier run's objects, whose lesions no longer hold."""
+    for suffix in SUFFIXES:
+        Path(f"{stem}{suffix}").unlink(missing_ok=True)
 
 
 def write_dicom(case: Case, segments: Sequence[Segment], stem: Path, model: str) -> None:
@@ -84,17 +91,16 @@ def write_dicom(case: Case, segments: Sequence[Segment], stem: Path, model: str)
         If the source lacks what the objects must refer to.
     """
     with quietly():
-        source = _read_source(case)
-        algorithm = f"model {model[:12]}"
-        segmentation = _segmentation(source, segments) if segments else None
-        objects = segmentation, _measurement_report(source, segments, segmentation, algorithm)
-        for suffix, dataset in zip(SUFFIXES, objects, strict=True):
-            path = stem.with_name(stem.name + suffix)
-            if dataset is None:
-                path.unlink(missing_ok=True)  # An earlier run's lesions no longer hold.
-                continue
-            with atomic_path(path) as draft:
-                dataset.save_as(draft, enforce_file_format=True)
+        # A library's own message may quote the header, and so the patient's name.
+        with reading(case.image):
+            source = _read_source(case)
+            segmentation = _segmentation(source, segments) if segments else None
+            report = _measurement_report(source, segments, segmentation, f"model {model[:12]}")
+        remove_dicom(stem)
+        for suffix, dataset in zip(SUFFIXES, (segmentation, report), strict=True):
+            if dataset is not None:
+                with atomic_path(Path(f"{stem}{suffix}")) as draft:
+                    dataset.save_as(draft, enforce_file_format=True)
 
 
 def _read_source(case: Case) -> _Source:
@@ -290,6 +296,7 @@ def _measurement_report(
     source: _Source, segments: Sequence[Segment], segmentation: Dataset | None, model: str
 ) -> Dataset:
     algorithm = hd.sr.AlgorithmIdentification("gpucad", __version__, [model])
+    groups: list[Any]
     if segmentation is None:
         groups = [_nothing_found(source, algorithm)]
     else:
@@ -386,7 +393,8 @@ def _reference(header: Dataset) -> Dataset:
 
 def _item(**elements: object) -> Dataset:
     item = Dataset()
-    item.update(elements)
+    for keyword, value in elements.items():
+        setattr(item, keyword, value)
     return item
 
 

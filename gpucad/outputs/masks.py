@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -30,14 +31,11 @@ DRAFTS = ".gpucad-drafts"
 _MOVED = f"{DRAFTS}/moved"
 
 
-def write_drafts(
-    folder: Path, key: bytes, case: LoadedCase, results: Sequence[Result]
-) -> list[Result]:
-    """Write a mask for each row of a case, and return a result for each that names its file.
+def write_drafts(folder: Path, key: bytes, case: LoadedCase, results: Sequence[Result]) -> None:
+    """Write a mask for each row of a case, and name its file in the row's first result.
 
     The lesions of one search are one row, and one label map of their numbers.
     """
-    rows = []
     for name, found in groupby(results, lambda result: result.name):
         result, *others = found
         lesions = [one.lesion() for one in (result, *others) if one.mask]
@@ -54,9 +52,12 @@ def write_drafts(
             result.fail(as_case_error(error))
         if result.status == "error":
             result.facts.pop("dice", None)
-        result.mask = b""
-        rows.append(result)
-    return rows
+
+
+def mask_rows(results: Sequence[Result]) -> list[Result]:
+    """Return the first result of each row, without what would fill the memory."""
+    rows = groupby(results, lambda result: result.name)
+    return [replace(next(found), mask=b"", picture=b"") for _, found in rows]
 
 
 def safe_stems(ids: Iterable[str]) -> list[str]:
@@ -77,20 +78,31 @@ def safe_stems(ids: Iterable[str]) -> list[str]:
 
 def place_masks(
     folder: Path, stems: Sequence[str], analysed: Sequence[Sequence[Result]]
-) -> list[Path | None]:
-    """Move each case's drafts to their names, and return each result's path if it has a mask."""
-    moves: list[tuple[str, Path | None]] = []
+) -> list[tuple[Path, Path | None]]:
+    """Move each case's drafts to their names.
+
+    Returns
+    -------
+    list of tuple
+        For each row, its mask's path without a suffix, and that path if it has a mask.
+    """
+    rows: list[tuple[Path, str]] = []
     for stem, results in zip(stems, analysed, strict=True):
         for result, label in zip(results, safe_stems(one.name for one in results), strict=True):
-            draft = result.facts.get("draft", "")
-            name = lesion_id(stem, result.name and label) + "".join(Path(draft).suffixes)
-            moves.append((draft, folder / name if draft else None))
+            name = lesion_id(stem, result.name and label)
+            rows.append((folder / name, result.facts.get("draft", "")))
+    paths = [
+        Path(f"{stem}{''.join(Path(draft).suffixes)}") if draft else None for stem, draft in rows
+    ]
     # They are listed first, for a run that is stopped to replace again.
-    (folder / _MOVED).write_text("\n".join(to.name for _, to in moves if to), encoding="utf-8")
-    for draft, path in moves:
+    (folder / _MOVED).write_text("\n".join(path.name for path in paths if path), encoding="utf-8")
+    for (named, draft), path in zip(rows, paths, strict=True):
+        # An earlier run's mask, which `check_free` let go, would pass for a person's drawing.
+        for earlier in {Path(f"{named}.png"), Path(f"{named}.nii.gz")} - {path}:
+            earlier.unlink(missing_ok=True)
         if path:
             (folder / DRAFTS / draft).replace(path)
-    return [path for _, path in moves]
+    return [(stem, path) for (stem, _), path in zip(rows, paths, strict=True)]
 
 
 def check_free(folder: Path, stems: Sequence[str], cases: Sequence[Case], overwrite: bool) -> None:

@@ -17,6 +17,7 @@ CHUNK_ROWS = 1 << 15
 LESION_COLUMNS = [
     *("id", "lesion", *BOUNDS, *CENTRE, *SIZES, "volume_mm3", "confidence"),
     *("decision", "probability", "prediction", "findings", "worst_slice", "status", "message"),
+    "reader_mark",
 ]
 _MASK_COLUMNS = {
     **dict.fromkeys(("id", "image", "mask", "status", "message", "region"), "str"),
@@ -24,6 +25,7 @@ _MASK_COLUMNS = {
     "label": "str",
     "patient": "str",
     "lesions": "Int64",
+    "mask_stem": "str",
     "cause": "str",
 }
 
@@ -48,11 +50,9 @@ def feature_chunks(
         yield _feature_chunk(lesions, plan)
 
 
-def mask_table(
-    rows: Sequence[Row], images: list[str], masks: list[str], plan: Plan
-) -> pd.DataFrame:
-    """Return the manifest of written masks, given how it spells each row's two paths."""
-    known = _described(rows, plan) | {"image": images, "mask": masks}
+def mask_table(rows: Sequence[Row], paths: dict[str, list[str]], plan: Plan) -> pd.DataFrame:
+    """Return the manifest of written masks, given how it spells each row's paths."""
+    known = _described(rows, plan) | paths
     columns = {name: _column(rows, known, name, dtype) for name, dtype in _MASK_COLUMNS.items()}
     reading = pd.DataFrame(scan_columns([case for case, _ in rows]), dtype="str")
     return pd.concat([pd.DataFrame(columns), reading, _extras(rows)], axis=1)

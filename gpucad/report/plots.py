@@ -75,7 +75,8 @@ def profile(slices: Integers, decisions: Floats, threshold: float) -> Profile | 
     low, high = min(decisions.min(), threshold - 1), max(decisions.max(), threshold + 1)
     heights = (highest - low) / (high - low)
     filled = np.flatnonzero(np.isfinite(highest)).tolist()
-    bars = [(at / count, 1 / count, float(heights[at])) for at in filled]
+    shares = np.column_stack([np.arange(count) / count, np.full(count, 1 / count), heights])
+    bars = [(left, width, height) for left, width, height in shares[filled].round(4).tolist()]
     return Profile(first, last, bars, (threshold - low) / (high - low))
 
 

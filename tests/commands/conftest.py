@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from gpucad.cli import main
+from gpucad.commands.scan import scan
 from gpucad.commands.train import train
 from gpucad.phantoms import phantom
 
@@ -54,3 +55,35 @@ def cli(capsys):
         return SimpleNamespace(out=out, err=err, last=err.rstrip().rpartition("\n")[2])
 
     return run
+
+
+@pytest.fixture(scope="session")
+def outlines_model(pristine, tmp_path_factory):
+    """A model of computed contours. Its manifest says that the phantoms' own masks are such."""
+    path = tmp_path_factory.mktemp("outlines") / "model.json"
+    cases = scan(pristine, path.with_name("cases.csv"), quiet=True).assign(region="auto")
+    cases.to_csv(path.with_name("cases.csv"), index=False)
+    train(path.with_name("cases.csv"), path, recipe="ovarian", backend="cpu", workers=1, quiet=True)
+    return path
+
+
+@pytest.fixture
+def searched(archive):
+    """A manifest as `segment` writes it, and one more scan, ``pair``, with two lesions."""
+    images, masks = (
+        [
+            np.asarray(Image.open(archive / f"{name}{end}.png"))
+            for name in ("benign/000", "malignant/001")
+        ]
+        for end in ("", "_mask")
+    )
+    cases = scan(archive, quiet=True)
+    Image.fromarray(np.hstack(images)).save("pair.png")
+    Image.fromarray(np.hstack([masks[0] // 255, masks[1] // 255 * 2])).save("pair_mask.png")
+    cases.loc[len(cases)] = {
+        "id": "pair",
+        "image": "pair.png",
+        "mask": "pair_mask.png",
+        "label": "malignant",
+    }
+    return cases.assign(region="auto").fillna("")

@@ -66,7 +66,7 @@ def test_a_model_keeps_to_its_kind_of_region(words, trained, region):
 
 
 @pytest.mark.parametrize(
-    ("trained", "asked"), [("box", "mask"), ("mask", "box"), ("auto", "field")]
+    ("trained", "asked"), [("box", "field"), ("mask", "box"), ("auto", "field")]
 )
 def test_a_model_refuses_another_kind(trained, asked):
     with pytest.raises(InputError, match=f"trained with region {trained}"):

@@ -1,6 +1,5 @@
-import base64
-import io
 import json
+from contextlib import closing
 from html.parser import HTMLParser
 
 import numpy as np
@@ -8,20 +7,21 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from report_files import first_page, part
 from scipy import stats
 
-from gpucad.archive.cases import Box, Case
+from gpucad.archive.scans import Scan
 from gpucad.classifier.evaluation import external_test
 from gpucad.classifier.metrics import auc
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.scoring import score_chunks
 from gpucad.classifier.training import fit_model
-from gpucad.phantoms import phantom
+from gpucad.lesions import Result
+from gpucad.pictures import draw_lesion
 from gpucad.report.evaluation import write_evaluation
 from gpucad.report.plots import calibration_bins, profile, roc_points
+from gpucad.report.review import Review
 from gpucad.report.scores import ScoreReport
-from gpucad.report.thumbnails import Thumbnail, Thumbnails, lesion_picture
 from tests.classifier.synthetic import NAMES, cases, chunked, failed, join
 
 MARKUP = '"><script>alert(1)</script>{{7*7}}'
@@ -39,17 +39,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data.strip())
-
-
-class Recorder:
-    region = "mask"
-
-    def __init__(self):
-        self.drawn = []
-
-    def draw(self, case_id, slice_number):
-        self.drawn.append((case_id, slice_number))
-        return Thumbnail("data:image/jpeg;base64,")
 
 
 @pytest.fixture(scope="module")
@@ -70,111 +59,72 @@ def every_outcome():
     return frame.assign(id=MARKUP + frame["id"])
 
 
-def score_report(model, frame, path, size=10**9, thumbnails=None):
-    report = ScoreReport(model)
-    scores = pd.concat(score_chunks(model, chunked(frame, size), "cpu", watch=report.add))
-    report.write(path, thumbnails)
+def score_report(model, frame, path, size=10**9):
+    with closing(Review(path)) as review:
+        report = ScoreReport(model, review)
+        scores = pd.concat(score_chunks(model, chunked(frame, size), "cpu", watch=report.add))
+        report.write(None, None, "No pictures")
     return scores
 
 
-def picture(thumbnail):
-    encoded = base64.b64decode(thumbnail.source.partition(",")[2])
-    return np.asarray(Image.open(io.BytesIO(encoded))).astype(int)
-
-
-def test_both_reports_stand_alone_and_keep_names_as_text(model, every_outcome, tmp_path):
+def test_both_reports_load_nothing_and_keep_names_as_text(model, every_outcome, tmp_path):
     score_report(model, every_outcome, tmp_path / "scores.html")
     evaluation = external_test(model, [every_outcome], "cpu")
     write_evaluation(evaluation, tmp_path)
     assert json.loads((tmp_path / "metrics.json").read_text()) == evaluation.metrics
-    for name in ("scores.html", "report.html"):
+    for name, scripts in (("scores.html", 2), ("report.html", 0)):
         page = Page(tmp_path / name)
-        assert not {"script", "link", "iframe", "img"} & set(page.tags)
+        assert not {"link", "iframe", "img"} & set(page.tags)
+        assert page.tags.count("script") == scripts
         assert all(address.startswith("#") for address in page.addresses)
-        assert {MARKUP + case for case in ("s2-00000", "broken", "overlooked")} <= set(page.texts)
-        assert any("input was a features table" in text for text in page.texts)
+        listed = [card["id"] for card in first_page(tmp_path / name)["lesions"]] if scripts else []
+        names = {MARKUP + case for case in ("s2-00000", "broken", "overlooked")}
+        assert names <= {*page.texts, *listed}
     assert set(NAMES) <= set(page.texts)
 
 
 def test_the_worst_mistakes_are_the_most_confident_wrong_calls(model, tmp_path):
     evaluation = external_test(model, [cases(200, shift=0, seed=1)], "cpu")
-    recorder = Recorder()
-    write_evaluation(evaluation, tmp_path, recorder)
+    picture = draw_lesion(Scan(np.zeros((1, 9, 9), np.uint8)), (0, 2, 2), np.ones((1, 3, 3), bool))
     rows = evaluation.predictions.sort_values("decision")
     expected = [
         *rows["id"][rows["label"] == "malignant"][:8],
         *rows["id"][rows["label"] == "benign"][::-1][:8],
     ]
-    assert [case for case, _ in recorder.drawn] == expected
-    assert Page(tmp_path / "report.html").tags.count("img") == 16
+    write_evaluation(evaluation, tmp_path, lambda ids: {i: [Result(picture=picture)] for i in ids})
+    page = Page(tmp_path / "report.html")
+    assert [text for text in page.texts if text.startswith("s1-")][:16] == expected
+    assert page.tags.count("image") == 16
 
 
 def test_reports_of_nothing_but_errors_are_still_written(model, tmp_path):
     frame = failed("broken", "benign")
     score_report(model, frame, tmp_path / "scores.html")
     write_evaluation(external_test(model, [frame], "cpu"), tmp_path)
-    assert "No case got a call." in Page(tmp_path / "scores.html").texts
+    assert "Errors: 1" in Page(tmp_path / "scores.html").texts
     assert "undefined" in Page(tmp_path / "report.html").texts
 
 
-def test_a_large_archive_gives_a_small_report_of_its_most_suspicious_cases(model, tmp_path):
-    frame, recorder = cases(20_000, slices=2, seed=1), Recorder()
-    scores = score_report(model, frame, tmp_path / "cut.html", 7001, recorder)
-    ranked = scores[~scores["unfamiliar"]].nlargest(1000, "decision")
-    page = Page(tmp_path / "cut.html")
-    assert [text for text in page.texts if text.startswith("s1-")][:1000] == ranked["id"].tolist()
-    assert recorder.drawn[:48] == list(zip(ranked["id"], ranked["worst_slice"], strict=True))[:48]
-    assert len(recorder.drawn) <= 60
-    assert (tmp_path / "cut.html").stat().st_size < 400_000
-    score_report(model, frame, tmp_path / "whole.html", thumbnails=Recorder())
-    assert (tmp_path / "whole.html").read_bytes() == (tmp_path / "cut.html").read_bytes()
+def test_a_large_archive_gives_a_small_page_and_the_rest_beside_it(model, tmp_path):
+    frame, path = cases(5000, slices=2, seed=1), tmp_path / "scores.html"
+    scores = score_report(model, frame, path, 7001)
+    ranked = scores.sort_values(["unfamiliar", "decision"], ascending=[True, False])["id"].tolist()
+    assert [card["id"] for card in part(path, "lesions")] == ranked
+    first = first_page(path)["lesions"]
+    assert len(first) == 1000
+    assert [card["id"] for card in first[:500]] == ranked[:500]
+    assert path.stat().st_size < 400_000
 
 
-def test_no_whole_frame_is_shown_for_the_field(model, tmp_path):
-    recorder = Recorder()
-    recorder.region = "field"
-    score_report(model, cases(3), tmp_path / "scores.html", thumbnails=recorder)
-    assert recorder.drawn == []
-    assert any("no lesion to crop to" in text for text in Page(tmp_path / "scores.html").texts)
-
-
-@pytest.mark.parametrize("region", ["mask", "box"])
-def test_a_thumbnail_shows_the_contour_and_not_the_frames_margin(region, tmp_path):
-    volume = phantom("benign", 0, shape=(3, 160, 200), size=(3, 0.3, 0.3))
-    pixels = np.minimum(volume.pixels[1], 150)
-    pixels[:20] = 255  # where a name would be burned in
-    Image.fromarray(pixels).save(tmp_path / "scan.png")
-    Image.fromarray(volume.mask[1]).save(tmp_path / "mask.png")
-    case = Case("a#b", tmp_path / "scan.png", mask=tmp_path / "mask.png", box=Box(55, 45, 145, 115))
-    colour = picture(Thumbnails([case], region, backend="cpu").draw("a#b", 0))
-    assert (colour.min(axis=2) < 220).all()
-    rows, cols = np.nonzero(colour[..., 0] - colour[..., 2] > 150)
-    assert np.ptp(rows) / colour.shape[0] == pytest.approx(1 / 1.3, abs=0.05)
-    assert np.ptp(cols) / colour.shape[1] == pytest.approx(1 / 1.3, abs=0.05)
-
-
-def test_each_lesion_of_a_label_map_gets_its_own_thumbnail(tmp_path):
-    labels = np.zeros((2, 100, 100), np.uint8)
-    labels[0, 10:30, 10:50], labels[1, 50:90, 60:80] = 1, 2
-    np.save(tmp_path / "labels.npy", labels)
-    np.save(tmp_path / "scan.npy", labels * 50 + 20)
-    case = Case("#7", tmp_path / "scan.npy", mask=tmp_path / "labels.npy")
-    thumbnails = Thumbnails([case], "mask", backend="cpu")
-    assert picture(thumbnails.draw("#7#1", 0)).shape == (round(320 * 26 / 50), 320, 3)
-    assert picture(thumbnails.draw("#7#2", 1))[160, 80].tolist() == [120] * 3
-    assert "changed" in thumbnails.draw("#7#2", 0).absence
-    (tmp_path / "scan.npy").unlink()
-    assert thumbnails.draw("#7#1", 0).absence.startswith("No picture")
-
-
-def test_a_large_lesions_picture_stops_short_of_the_header():
-    pixels, mask = np.zeros((200, 200), np.uint8), np.zeros((200, 200), bool)
-    pixels[:18], mask[30:190, 20:180] = 255, True
-    assert np.asarray(lesion_picture(pixels, mask))[..., 2].max() == 0
-
-
-def test_a_picture_follows_the_pixels_shape():
-    assert lesion_picture(np.zeros((9, 9), np.uint8), np.ones((9, 9), bool), 2.0).size == (160, 320)
+def test_a_new_report_removes_only_the_old_reports_files(model, tmp_path):
+    path, folder = tmp_path / "scores.html", tmp_path / "scores_files"
+    score_report(model, cases(100, slices=2), path)
+    (folder / "notes.js").touch()
+    score_report(model, cases(3), path)
+    assert {file.name for file in folder.glob("*.js")} == {
+        "notes.js",
+        f"{first_page(path)['token']}-lesions.js",
+    }
 
 
 @given(st.integers(0, 1000), st.sampled_from([5, 5000]))
@@ -205,4 +155,4 @@ def test_a_long_profile_keeps_its_one_high_slice():
 
 def test_a_name_cannot_hide_or_reorder_its_own_letters(model, tmp_path):
     score_report(model, cases(1).assign(id="é\u202e13\u200b"), tmp_path / "scores.html")
-    assert r"é\u202e13\u200b" in Page(tmp_path / "scores.html").texts
+    assert first_page(tmp_path / "scores.html")["lesions"][0]["id"] == r"é\u202e13\u200b"

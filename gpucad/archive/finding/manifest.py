@@ -14,6 +14,7 @@ from gpucad.archive.cases import NO_SPACING, Box, Case, GivenSpacing
 from gpucad.archive.finding.annotations import ANNOTATION_SUFFIXES
 from gpucad.archive.finding.annotations.owners import ListedAnnotations, unused_note
 from gpucad.archive.finding.boxes import read_boxes
+from gpucad.archive.finding.corrections import Corrections
 from gpucad.archive.finding.labels import (
     IMAGE_HEADINGS,
     LABEL_HEADINGS,
@@ -27,6 +28,8 @@ from gpucad.archive.names import printable, without_suffix
 from gpucad.archive.reader import open_scan
 from gpucad.archive.scan_file import reading
 from gpucad.errors import CaseError
+from gpucad.reader_marks import COLUMN as MARKS
+from gpucad.reader_marks import VERDICTS, Mark, marks_cell, read_marks
 from gpucad.tables.sheets import Headings, Row, Sheet, fold_heading, read_sheet
 from gpucad.words import COMPUTED, Probe, Region
 
@@ -52,6 +55,8 @@ HEADINGS: Headings = {
     "patient": PATIENT_HEADINGS,
     **{name: (name,) for name in Box._fields},
     "mask_part": ("mask part",),
+    "mask_stem": ("mask stem",),
+    MARKS: (MARKS,),
     "series_files": ("series files",),
     "region": ("region",),
     "whole_series": ("whole series",),
@@ -84,12 +89,12 @@ def read_manifest(
     }
     patient_of = patients(sheet)
     locator = Locator(path.absolute().parent if isinstance(path, Path) else Path.cwd())
-    annotations = ListedAnnotations()
+    annotations, corrections = ListedAnnotations(), Corrections()
 
     cases = []
     for row, case_id in zip(sheet.rows, _ids(sheet, boxes), strict=True):
         files = locator.scan(row.cells["image"], _whole_series(sheet, row))
-        mask = row.value("mask")
+        mask, stem = row.value("mask"), row.value("mask_stem")
         case = Case(
             id=case_id,
             image=files[0],
@@ -103,18 +108,20 @@ def read_manifest(
             probe=_probe(sheet, row) if is_ours["probe"] else None,
             extra={written: row.cells[name] for name, written in extras.items()},
             fault=_series_fault(sheet, row, files),
+            marks=_marks(sheet, row),
+            mask_stem=locator.file(stem) if stem else None,
         )
         if mask.lower().endswith(ANNOTATION_SUFFIXES):
             cases += annotations.cases(case, _count(sheet, row, "mask_part"))
         else:
-            cases.append(case)
+            cases.append(corrections.corrected(case))
     if notes is not None:
-        notes += unused_note(annotations.unused)
+        notes += unused_note(annotations.unused) + corrections.notes()
     return cases
 
 
-def manifest_columns(cases: Sequence[Case], folder: Path) -> dict[str, list[str]]:
-    """Return the cells of a manifest in ``folder`` that reads back as these cases."""
+def manifest_columns(cases: Sequence[Case], folder: Path | None) -> dict[str, list[str]]:
+    """Return the cells of a manifest in ``folder``, or anywhere, that reads back as these cases."""
     relative = relative_to(folder)
     columns: dict[str, list[str]] = {
         "id": [case.id for case in cases],
@@ -127,6 +134,7 @@ def manifest_columns(cases: Sequence[Case], folder: Path) -> dict[str, list[str]
     optional: dict[str, list[str]] = {
         **{name: [_cell(box.get(name)) for box in boxes] for name in Box._fields},
         "mask_part": [_cell(case.outline.part if case.outline else None) for case in cases],
+        "mask_stem": [relative(case.mask_stem) if case.mask_stem else "" for case in cases],
         "region": [case.region or "" for case in cases],
     }
     columns |= {name: cells for name, cells in optional.items() if any(cells)}
@@ -135,18 +143,21 @@ def manifest_columns(cases: Sequence[Case], folder: Path) -> dict[str, list[str]
 
 
 def scan_columns(cases: Sequence[Case]) -> dict[str, list[str]]:
-    """Return the manifest's columns that say how to read the cases' scans, where any is filled."""
+    """Return the manifest's columns that hold for a scan whatever its mask, where any is filled."""
     columns: dict[str, list[str]] = {
         "whole_series": ["yes" if case.series else "" for case in cases],
         "series_files": [_cell(len(case.series) or None) for case in cases],
         **{name: [_cell(case.spacing[at]) for case in cases] for at, name in enumerate(SPACING)},
         "probe": [case.probe or "" for case in cases],
+        MARKS: [marks_cell(case.marks) for case in cases],
     }
     return {name: cells for name, cells in columns.items() if any(cells)}
 
 
-def relative_to(folder: Path) -> Callable[[Path], str]:
-    """Return the function that spells a file's path for a manifest in ``folder``."""
+def relative_to(folder: Path | None) -> Callable[[Path], str]:
+    """Return the function that spells a file's path for a manifest in ``folder``, or anywhere."""
+    if folder is None:
+        return lambda path: printable(str(path))
     # The system follows ".." from where a linked folder really is, so folders are resolved.
     base = folder.resolve()
 
@@ -236,6 +247,14 @@ def _probe(sheet: Sheet, row: Row) -> Probe | None:
     if text and text.casefold() not in sides:
         raise sheet.fault(row, f"unknown probe side {text!r}: use {', '.join(sides)} or nothing")
     return sides.get(text.casefold())
+
+
+def _marks(sheet: Sheet, row: Row) -> tuple[Mark, ...]:
+    try:
+        return read_marks(row.value(MARKS))
+    except ValueError as error:
+        advice = f"use {', '.join(VERDICTS)}, or what the report saved"
+        raise sheet.fault(row, f"unknown mark {str(error)!r}: {advice}") from None
 
 
 def _region(sheet: Sheet, row: Row) -> Region | None:
