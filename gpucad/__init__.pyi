@@ -9,6 +9,7 @@ from .commands.demo import demo as demo
 from .commands.evaluate import evaluate as evaluate
 from .commands.features import feature_table as feature_table
 from .commands.info import info as info
+from .commands.plot import plot_lesions as plot_lesions
 from .commands.scan import scan as scan
 from .commands.score import find_lesions as find_lesions
 from .commands.score import score as score

@@ -1,20 +1,20 @@
 """Pictures of a lesion in its surroundings, for a person to judge its outline.
 
-They show tissue only: whatever ``scan.tissue`` excludes is black, since a frame's margins can
-carry the patient's name. Rows are taken to run down from the probe.
+They show tissue only: what lies outside the view or ``scan.tissue`` is black, since a frame's
+margins can carry the patient's name. Rows are taken to run down from the probe.
 """
 
 import base64
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, floor, isfinite, log10
 
 import numpy as np
 from PIL import Image
 
 from gpucad.archive.scans import Scan
-from gpucad.archive.views import without_surroundings
+from gpucad.archive.views import find_views, view_of, without_surroundings
 from gpucad.arrays import Floats, Mask, Pixels
 from gpucad.lesions import Window
 from gpucad.spans import span
@@ -49,6 +49,12 @@ class Plane:
 
 def draw_lesion(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> bytes:
     """Picture a lesion, given as a mask cropped at ``corner``. The report reads the bytes."""
+    view = view_of(find_views(scan), corner[1] + mask.shape[1] / 2, corner[2] + mask.shape[2] / 2)
+    shown = np.zeros(scan.pixels.shape[1:], bool)
+    shown[view.rows, view.cols] = True
+    if not shown.all():
+        tissue = shown if scan.tissue is None else shown & scan.tissue
+        scan = replace(scan, tissue=tissue, spacing=view.spacing)
     return _encode(lesion_planes(scan, corner, mask))
 
 

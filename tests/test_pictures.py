@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from gpucad.archive.scans import Scan
+from gpucad.phantoms import speckle
 from gpucad.pictures import draw_lesion, draw_scan, lesion_planes
 
 
@@ -72,3 +73,14 @@ def test_nothing_outside_the_tissue_is_shown():
         assert 50 < grey(view).max() < 100
     for view in views(draw_scan(scan)):
         assert 50 < grey(view).max() < 100
+
+
+@pytest.mark.parametrize("shade", [0, 70])
+def test_a_name_on_the_border_is_not_shown(shade):
+    frame = Image.new("L", (300, 260), shade)
+    frame.paste(Image.fromarray(speckle((1, 200, 240))[0] // 2), (30, 40))
+    for place in ((60, 22), (60, 244)):
+        ImageDraw.Draw(frame).text(place, "WINTERBOTTOM ADA 1961-02-03", fill=255)
+    scan = Scan(np.asarray(frame)[None])
+    for drawn in (draw_lesion(scan, (0, 44, 80), np.ones((1, 130, 140), bool)), draw_scan(scan)):
+        assert 80 < grey(views(drawn)[0]).max() < 160

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
+from copy import copy
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
+from gpucad.archive.arrays import as_case
 from gpucad.archive.cases import Case
+from gpucad.archive.masks import MAX_LABELS
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
 from gpucad.classifier.model import Model, load_model, model_path
@@ -21,7 +26,8 @@ from gpucad.commands.run import AnyPath, Run
 from gpucad.commands.sources import Archive, Input, open_source
 from gpucad.commands.summary import Summary
 from gpucad.engine.jobs import Execution
-from gpucad.lesions import Result
+from gpucad.errors import InputError
+from gpucad.lesions import Lesion, Result
 from gpucad.outputs.tables import lesion_table, patient_table
 from gpucad.words import BackendName, Probe, Region
 
@@ -176,22 +182,56 @@ def find_lesions(
     CaseError
         If the scan cannot be searched, so that finding nothing would mean nothing.
     """
+    return lesion_table(score_one_scan(pixels, model, spacing, probe, backend)[0])
+
+
+def score_one_scan(
+    pixels: Scan | Array | AnyPath,
+    model: Model | AnyPath,
+    spacing: Sequence[float] | None,
+    probe: Probe | None,
+    backend: BackendName,
+    mask: Array | None = None,
+    pictures: bool = False,
+) -> tuple[pd.DataFrame, list[Result]]:
+    """Search a scan, or take its mask's labels. Return the scored rows, and their results."""
     run = Run("score", Execution(backend, progress=False), Summary())
     model = use_model(run, model)
     if isinstance(pixels, str | PathLike):
         from gpucad.archive.reader import read
 
         pixels = read(pixels)
-    source = open_source(run, pixels, model, "auto", None, None, spacing, probe)
+    region: Region = "auto" if mask is None else "mask"
+    source = open_source(run, pixels, model, region, None, None, spacing, probe)
+    assert isinstance(source, Archive)
+    assert source.loaded is not None
+    masks = () if mask is None else _labels(pixels, mask)
+    plan, loaded = replace(source.plan, pictures=pictures), replace(source.loaded, masks=masks)
+    results: list[Result] = []
 
-    def refuse_unjudged(_: Case, results: list[Result]) -> None:
-        for result in results:
+    def refuse_unjudged(_: Case, found: list[Result]) -> None:
+        results.extend(map(copy, found))  # The features table drops their pictures.
+        for result in found:
             if result.number is None and (result.status == "error" or result.review):
                 result.raise_fault()
 
     batches: list[Scored] = []
-    list(score_chunks(model, source.chunks(None, refuse_unjudged), backend, batches.append))
-    return lesion_table(batches[0].lesions)
+    chunks = replace(source, plan=plan, loaded=loaded).chunks(None, refuse_unjudged)
+    list(score_chunks(model, chunks, backend, batches.append))
+    return batches[0].lesions, results
+
+
+def _labels(pixels: Scan | Array, mask: Array) -> tuple[Lesion, ...]:
+    """Split an integer map into a lesion for each label."""
+    values = [value for value in np.unique(mask).tolist() if value]
+    if len(values) > MAX_LABELS:
+        raise InputError(f"the mask holds {len(values):,} different values: give it labels")
+    if len(values) < 2:
+        return as_case(pixels, mask, None, on_host=True).masks
+    return tuple(
+        replace(as_case(pixels, mask == value, None, on_host=True).masks[0], name=str(value))
+        for value in values
+    )
 
 
 def use_model(run: Run, model: Model | AnyPath) -> Model:

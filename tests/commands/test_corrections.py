@@ -106,7 +106,7 @@ def test_masks_edited_or_drawn_in_segments_folder_are_used(segmented, outlines_m
     square("out/masks/002.seg.nrrd", 10)
     square("out/masks/plain.png", 15)
     square("out/masks/Segmentation.nrrd", 20)
-    found, said = bounds(cli, outlines_model)
+    found, said = bounds(cli, outlines_model, "out")
     assert found.to_dict() == {"000": (5, 35), "002": (10, 40), "plain": (15, 45)}
     assert "not used: 1, such as Segmentation.nrrd" in said
 

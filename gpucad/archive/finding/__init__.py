@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING
 from gpucad.archive.cases import Case
 from gpucad.archive.finding.folders import cases_in_file, cases_in_folder
 from gpucad.archive.finding.patient_folders import with_patient_folders
+from gpucad.archive.finding.walk import OUTPUT_MARK
 from gpucad.errors import InputError
 from gpucad.tables.sheets import SHEET_SUFFIXES
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# The folder that `segment` wrote holds no scan, and stands for its manifest.
+_SEGMENTED = (OUTPUT_MARK, "cases.csv", "masks")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ def find_cases(source: "Path | pd.DataFrame", reserved: Collection[str] = ()) ->
         raise InputError(f"{source} does not exist")
     skipped: dict[str, str] = {}
     notes: list[str] = []
+    if isinstance(source, Path) and all((source / name).exists() for name in _SEGMENTED):
+        source /= "cases.csv"
     if isinstance(source, Path) and source.is_dir():
         cases = cases_in_folder(source.resolve(), skipped, notes)
     elif not isinstance(source, Path) or source.suffix.lower() in SHEET_SUFFIXES:
