@@ -35,7 +35,7 @@ class Plane:
     Attributes
     ----------
     steps
-        A pixel's height and width: in mm if ``is_calibrated``, else in pixels.
+        A pixel's height and width: in mm if ``is_calibrated``, else in pixels' widths.
     masks
         Each lesion's part of it.
     """
@@ -136,7 +136,7 @@ def _cut(scan: Scan, window: Window, axis: int, at: int, masks: list[Mask]) -> P
     if axis == 2:  # Depth runs down here too.
         pixels, masks, down, across = pixels.T, [mask.T for mask in masks], across, down
     is_calibrated = isfinite(scan.spacing[down] + scan.spacing[across])
-    steps = scan.spacing if is_calibrated else scan.proportions
+    steps = scan.spacing if is_calibrated else np.divide(scan.proportions, scan.proportions[across])
     return Plane(_PLANES[axis], pixels, masks, (steps[down], steps[across]), is_calibrated)
 
 
@@ -156,7 +156,6 @@ def _view(plane: Plane, longest: int) -> dict[str, object]:
     picture.save(jpeg, "JPEG", quality=_QUALITY)
     height, width = np.maximum(np.rint(extent * scale), 1).astype(int).tolist()
     bar = _round_length(extent[1] / 3)
-    has_bar = plane.is_calibrated or plane.steps == (1, 1)
     lines = [line * plane.steps * scale for mask in plane.masks for line in contours(mask)]
     return {
         "name": plane.name,
@@ -164,7 +163,7 @@ def _view(plane: Plane, longest: int) -> dict[str, object]:
         "height": height,
         "jpeg": base64.b64encode(jpeg.getvalue()).decode(),
         "outline": "".join(map(_svg_path, lines)),
-        "bar": round(bar * scale) if has_bar else 0,
+        "bar": round(bar * scale),
         "barText": f"{bar:g} {'mm' if plane.is_calibrated else 'px'}",
     }
 

@@ -97,7 +97,6 @@ def _draw(axes: Axes, view: dict[str, Any]) -> None:
     for line in view["outline"].split("z")[:-1]:
         points = np.array(re.findall(r"-?\d+", line), int).reshape(-1, 2).cumsum(axis=0)
         axes.fill(*points.T, fill=False, edgecolor=_OUTLINE, linewidth=1)
-    if view["bar"]:
-        axes.plot([25, 25 + view["bar"]], [height - 25] * 2, color="white")
-        axes.text(25, height - 45, view["barText"], color="white", fontsize="small")
+    axes.plot([25, 25 + view["bar"]], [height - 25] * 2, color="white")
+    axes.text(25, height - 45, view["barText"], color="white", fontsize="small")
     axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[], xlabel=view["name"])

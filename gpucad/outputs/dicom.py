@@ -126,7 +126,8 @@ def _tidy_identity(header: Dataset) -> None:
         header.setdefault(keyword, "")
     checks = {"PatientBirthDate": DA, "StudyDate": DA, "StudyTime": TM}
     for keyword, check in {**checks, "PatientSex": hd.PatientSexValues}.items():
-        value = header.get(keyword)
+        # Old files write 1997.04.24 and 14:04:38.
+        value = str(header.get(keyword) or "").replace("." if check is DA else ":", "")
         setattr(header, keyword, "")
         with suppress(ValueError):
             check(value)
@@ -149,6 +150,16 @@ def _common(series_number: int, description: str) -> dict[str, Any]:
     }
 
 
+def _as_still(header: Dataset) -> Dataset:
+    """Return a header as that of a tiny still. highdicom knows no retired or private class."""
+    still = deepcopy(header)
+    still.SOPClassUID, still.Modality = uid.UltrasoundImageStorage, "US"
+    still.Rows, still.Columns = 1, 8
+    for keyword in ("FrameOfReferenceUID", "NumberOfFrames"):
+        still.pop(keyword, None)
+    return still
+
+
 def _segmentation(source: _Source, segments: Sequence[Segment]) -> Dataset:
     """Have highdicom describe the segments on one blank frame, then give it the real frames.
 
@@ -156,13 +167,8 @@ def _segmentation(source: _Source, segments: Sequence[Segment]) -> Dataset:
     volumes lack, and it would need every lesion as an array of the whole scan's size.
     """
     shape = source.stored.shape
-    still = deepcopy(source.headers[0])
-    still.SOPClassUID, still.Rows, still.Columns = uid.UltrasoundImageStorage, 1, 8
-    still.Modality = "US"
-    for keyword in ("FrameOfReferenceUID", "NumberOfFrames"):
-        still.pop(keyword, None)
     segmentation = hd.seg.Segmentation(
-        [still],
+        [_as_still(source.headers[0])],
         np.zeros((1, 8), np.uint8),
         "BINARY",
         [_description(number, segment) for number, segment in enumerate(segments, 1)],
@@ -314,11 +320,16 @@ def _measurement_report(
         Code("25061-3", "LN", "US unspecified body region"),
         groups,
     )
-    first = deepcopy(source.headers[0])
-    evidence = [first, *source.headers[1:], *([segmentation] if segmentation else [])]
-    return hd.sr.ComprehensiveSR(
+    first, *others = source.headers
+    evidence = [_as_still(first), *others, *([segmentation] if segmentation else [])]
+    document = hd.sr.ComprehensiveSR(
         evidence, report[0], is_complete=True, **_common(9002, "measurements")
     )
+    for series in document.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence:
+        for image in series.ReferencedSOPSequence:
+            if image.ReferencedSOPInstanceUID == first.SOPInstanceUID:
+                image.ReferencedSOPClassUID = first.SOPClassUID
+    return document
 
 
 def _lesion_group(

@@ -17,6 +17,7 @@ from gpucad.outputs.dicom import Segment, write_dicom
 
 STUDY = {"StudyInstanceUID": "1.2.840.99.1", "SeriesInstanceUID": "1.2.840.99.2", "Modality": "US"}
 PLACED = STUDY | {"FrameOfReferenceUID": "1.2.840.99.3"}
+RETIRED = "1.2.840.10008.5.1.4.1.1.6"
 VOLUME = files.noise(7, 21, 30)
 ROW = {
     "long_mm": 12.5,
@@ -56,7 +57,12 @@ def unplaced_volume(folder):
     volume(folder, STUDY)
 
 
-SOURCES = [still, cine, series, volume, unplaced_volume]
+def from_1997(folder):
+    with pytest.warns(UserWarning, match="Invalid value"):
+        still(folder, SOPClassUID=RETIRED, StudyDate="1997.04.24", StudyTime="14:04:38")
+
+
+SOURCES = [still, from_1997, cine, series, volume, unplaced_volume]
 
 
 def write(source, tmp_path, count=2, row=ROW):
@@ -81,7 +87,7 @@ def test_highdicom_finds_each_lesion_on_the_frames_that_show_it(source, tmp_path
     case, masks, path, _ = write(source, tmp_path)
     segmentation = hd.seg.segread(path)
     sources = [pydicom.dcmread(file) for file in case.series or [case.image]]
-    if source in (still, series):
+    if source in (still, from_1997, series):
         read = segmentation.get_pixels_by_source_instance(
             [each.SOPInstanceUID for each in sources], assert_missing_frames_are_empty=True
         )
@@ -150,6 +156,16 @@ def test_an_untidy_header_keeps_the_patients_name(tmp_path):
     for path in write(lambda folder: still(folder, **untidy), tmp_path)[2:]:
         dataset = pydicom.dcmread(path)
         assert (dataset.PatientName, dataset.PatientSex) == ("Müller^Zoë", "")
+
+
+def test_an_old_file_keeps_its_class_and_its_date(tmp_path):
+    for path in write(from_1997, tmp_path)[2:]:
+        dataset = pydicom.dcmread(path)
+        classes = {
+            each.value for each in dataset.iterall() if each.keyword == "ReferencedSOPClassUID"
+        }
+        assert classes - {uid.SegmentationStorage} == {RETIRED}
+        assert (dataset.StudyDate, dataset.StudyTime) == ("19970424", "140438")
 
 
 def test_a_source_with_no_study_is_refused(tmp_path):

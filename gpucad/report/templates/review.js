@@ -136,8 +136,8 @@ function plane({ name, width, height, jpeg, outline, bar, barText }) {
   const picture = make("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": name },
     make("image", { href, width, height, preserveAspectRatio: "none" }),
     make("path", { class: "outline", d: outline }),
-    bar && make("path", { class: "bar", d: `M25 ${height - 25}h${bar}` }),
-    bar && make("text", { x: 25, y: height - 25, dy: "-0.45em" }, barText));
+    make("path", { class: "bar", d: `M25 ${height - 25}h${bar}` }),
+    make("text", { x: 25, y: height - 25, dy: "-0.45em" }, barText));
   return make("figure", {}, picture, make("figcaption", {}, name));
 }
 
