@@ -74,9 +74,8 @@ def lesion_planes(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> list[
         at = int(largest[len(largest) // 2])
         inside = np.zeros([window[other].stop - window[other].start for other in others], bool)
         top, left = (corner[other] - window[other].start for other in others)
-        section = mask.take(at, axis)
-        rows, cols = np.shape(section)
-        inside[top : top + rows, left : left + cols] = section
+        rows, cols = (mask.shape[other] for other in others)
+        inside[top : top + rows, left : left + cols] = mask.take(at, axis)
         planes.append(_cut(scan, window, axis, corner[axis] + at, [inside]))
     return planes
 

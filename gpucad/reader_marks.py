@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucad.errors import NoLesionError
-from gpucad.features.table import BOUNDS, CENTRE, SIZES
 from gpucad.lesions import Box, Result
 
 COLUMN = "reader_marks"  # of a manifest
@@ -107,6 +106,9 @@ def without_dismissed(results: list[Result]) -> list[Result]:
     """Drop what is not a lesion. A case that is left with nothing becomes ``no-lesion``."""
     if not any(map(is_dismissed, results)):
         return results
+    # Cases hold marks, and finding cases does not depend on the features.
+    from gpucad.features.table import BOUNDS, CENTRE, SIZES
+
     of_lesion = {*BOUNDS, *CENTRE, *SIZES, "volume_mm3", "confidence"}
     kept = []
     for name, same_id in groupby(results, lambda result: result.name):

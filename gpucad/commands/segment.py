@@ -70,7 +70,6 @@ def segment_archive(
         What ``cases.csv`` holds: a manifest with a row a mask.
     """
     from gpucad.outputs.masks import DRAFTS, check_free, mask_rows, place_masks, safe_stems
-    from gpucad.report.outlines import add_outlines, write_outlines
 
     execution = Execution(backend, workers, scheduler, not quiet, timeout)
     run = Run("segment", execution, summary or Summary())
@@ -91,6 +90,8 @@ def segment_archive(
         claim_report(run, page, pictures, overwrite) as review,
     ):
         check_free(masks, stems, cases, overwrite)
+        if review:
+            from gpucad.report.outlines import add_outlines, write_outlines
         analysed = []
         for case, results in source.results(drafts / "journal", drafts):
             if review:

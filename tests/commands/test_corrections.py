@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scan_files as files
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,9 @@ from PIL import Image
 from report_files import cards
 
 import gpucad
-from gpucad.lesions import Box
+from gpucad.archive.cases import LoadedCase
+from gpucad.lesions import Box, Lesion, Result
+from gpucad.outputs.masks import write_drafts
 from gpucad.phantoms import speckle
 from gpucad.reader_marks import Mark, marks_cell, read_marks
 
@@ -167,3 +170,15 @@ def test_the_first_page_holds_no_path_patient_or_column_of_the_manifest(searched
     text = Path("s.html").read_text(encoding="utf-8")
     assert not [word for word in ("MRN4711", "1961-02-03", str(Path.cwd())) if word in text]
     assert {card["patient"] for card in cards("s.html")} == {"MRN4711"}
+
+
+def test_a_searchs_label_map_opens_in_place_in_itk(tmp_path):
+    image = files.itk_image(files.noise(6, 20, 30))
+    sitk.WriteImage(image, tmp_path / "scan.nrrd")
+    labels = np.zeros((6, 20, 30), np.uint8)
+    labels[1:3, 2:9, 3:8], labels[2:6, 11:15, 20:29] = 2, 1
+    results = [Result(number=n, mask=Lesion.around(labels == n).packed()) for n in (1, 2)]
+    write_drafts(tmp_path, b"", LoadedCase(gpucad.read(tmp_path / "scan.nrrd")), results)
+    written = sitk.ReadImage(tmp_path / results[0].facts["draft"])
+    on_the_scan = sitk.Resample(written, image, interpolator=sitk.sitkNearestNeighbor)
+    assert np.array_equal(sitk.GetArrayFromImage(on_the_scan), labels)

@@ -131,4 +131,4 @@ def test_marks_on_segments_report_reach_score(page, archive, outlines_model, cli
     mark(page, "benign/004", "3")
     cli(f"score {save(page)} -o s.csv --model", outlines_model)
     scores = pd.read_csv("s.csv")
-    assert scores["id"][scores["status"] != "ok"].tolist() == ["benign/004"]
+    assert scores["id"][scores["status"] == "no-lesion"].tolist() == ["benign/004"]

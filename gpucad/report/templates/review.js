@@ -207,7 +207,7 @@ function facts(lesion) {
     line("muted", box && shape?.[0] > 1 && `slices ${box[4]} to ${box[5] - 1} of ${shape[0]}`,
       given(confidence) && `confidence ${confidence.toFixed(2)}`, given(dice) && `Dice ${dice.toFixed(2)}`),
     line("muted text", lesion.label && `labelled ${lesion.label}`),
-    line("muted text", lesion.message),
+    line("muted text", lesion.message?.replace(`${call}: `, "")),
   ];
 }
 
