@@ -5,7 +5,6 @@ from typing import Final
 import numpy as xp
 
 from cpu_fallback.autocovariance import autocovariance_sums
-from cpu_fallback.convolution import convolve
 from cpu_fallback.despeckling import diffuse, sticks
 from cpu_fallback.field import field
 from cpu_fallback.labelling import label

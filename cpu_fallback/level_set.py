@@ -19,6 +19,7 @@ ZERO, QUARTER, HALF = np.float32(0), np.float32(0.25), np.float32(0.5)
 def evolve(
     phi: NDArray[np.float32],
     speed: NDArray[np.float32],
+    band: NDArray[np.bool_],
     scales: NDArray[np.float32],
     curvature: float,
     time_step: float,
@@ -28,17 +29,17 @@ def evolve(
     """Solve φt + (speed − curvature × κ) |∇φ| = 0, with φ negative inside.
 
     ``scales`` is (grids, 3): the reciprocal of each grid's cell size along z, y and x. A grid of
-    one slice is solved in 2D. Border cells keep their values. Each grid stops after ``steps``
-    steps, or once none of its cells has changed sign for ``patience`` steps.
+    one slice is solved in 2D. Cells on the border or outside ``band`` keep their values. Each grid
+    stops after ``steps`` steps, or once no cell has changed sign for ``patience`` steps.
     """
     advance = _advance_2d if phi.shape[1] == 1 else _advance_3d
     rates = np.float32(curvature), np.float32(time_step)
-    evolved = np.empty_like(phi)
+    evolved, rows = np.empty_like(phi), band.any(axis=3)
     for index, start in enumerate(phi):
         now, after = start.copy(), start.copy()
         last_move = 0
         for step in range(1, steps + 1):
-            if advance(now, speed[index], scales[index], *rates, after):
+            if advance(now, speed[index], band[index], rows[index], scales[index], *rates, after):
                 last_move = step
             now, after = after, now
             if step - last_move >= patience:
@@ -77,6 +78,8 @@ def _bend(
 def _advance_2d(
     phi: NDArray[np.float32],
     speed: NDArray[np.float32],
+    band: NDArray[np.bool_],
+    rows_in_band: NDArray[np.bool_],
     scales: NDArray[np.float32],
     curvature: np.float32,
     time_step: np.float32,
@@ -87,8 +90,10 @@ def _advance_2d(
     sxy = sx * sy * QUARTER
     crossings = np.int32(0)
     for y in range(1, phi.shape[1] - 1):
+        if not rows_in_band[0, y]:
+            continue
         up, row, down = phi[0, y - 1], phi[0, y], phi[0, y + 1]
-        speeds, out = speed[0, y], after[0, y]
+        speeds, is_free, out = speed[0, y], band[0, y], after[0, y]
         for x in range(len(row) - 2):
             centre, f = row[x + 1], speeds[x + 1]
             dx, dxx, ux = _along(row[x], centre, row[x + 2], sx, f)
@@ -97,6 +102,7 @@ def _advance_2d(
             smoothing = (bend + FLAT * (dxx + dyy)) / (dx * dx + dy * dy + FLAT)
             change = curvature * smoothing - f * np.sqrt(ux * ux + uy * uy)
             value = np.rint((centre + time_step * change) * FRACTIONS) / FRACTIONS
+            value = value if is_free[x + 1] else centre
             out[x + 1] = value
             crossings = np.int32(crossings + ((value < 0) != (centre < 0)))
     return bool(crossings > 0)
@@ -106,6 +112,8 @@ def _advance_2d(
 def _advance_3d(
     phi: NDArray[np.float32],
     speed: NDArray[np.float32],
+    band: NDArray[np.bool_],
+    rows_in_band: NDArray[np.bool_],
     scales: NDArray[np.float32],
     curvature: np.float32,
     time_step: np.float32,
@@ -117,10 +125,12 @@ def _advance_3d(
     crossings = np.int32(0)
     for z in range(1, phi.shape[0] - 1):
         for y in range(1, phi.shape[1] - 1):
+            if not rows_in_band[z, y]:
+                continue
             near_up, near, near_down = phi[z - 1, y - 1], phi[z - 1, y], phi[z - 1, y + 1]
             up, row, down = phi[z, y - 1], phi[z, y], phi[z, y + 1]
             far_up, far, far_down = phi[z + 1, y - 1], phi[z + 1, y], phi[z + 1, y + 1]
-            speeds, out = speed[z, y], after[z, y]
+            speeds, is_free, out = speed[z, y], band[z, y], after[z, y]
             for x in range(len(row) - 2):
                 centre, f = row[x + 1], speeds[x + 1]
                 dx, dxx, ux = _along(row[x], centre, row[x + 2], sx, f)
@@ -134,6 +144,7 @@ def _advance_3d(
                 smoothing = bend / (dx * dx + dy * dy + dz * dz + FLAT)
                 change = curvature * smoothing - f * np.sqrt(ux * ux + uy * uy + uz * uz)
                 value = np.rint((centre + time_step * change) * FRACTIONS) / FRACTIONS
+                value = value if is_free[x + 1] else centre
                 out[x + 1] = value
                 crossings = np.int32(crossings + ((value < 0) != (centre < 0)))
     return bool(crossings > 0)

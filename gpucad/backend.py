@@ -134,26 +134,18 @@ class Backend(Protocol):
     def sticks(self, grids: Array, offsets: Array) -> Array:
         """Return the uint8 mean of the brightest stick through each cell."""
 
-    def convolve(self, planes: Array, weights: Array, bias: Array, floor: float) -> Array:
-        """Return one float32 layer of 3×3 filters over (images, channels, rows, cols)."""
-
-    def run_network(self, network: Path, images: Array) -> dict[str, Array]:
-        """Run an 8-bit ONNX graph on uint8 (images, rows, cols), whose sides are multiples of 16.
-
-        The outputs are uint8 (images, channels, rows, cols), by their names in the graph.
-        """
-
     def evolve(
         self,
         phi: Array,
         speed: Array,
+        band: Array,
         scales: Array,
         curvature: float,
         time_step: float,
         steps: int,
         patience: int,
     ) -> Array:
-        """Return float32 φ after the level set has converged or run out of steps."""
+        """Return float32 φ, solved within ``band`` until it converges or runs out of steps."""
 
     def label(self, cells: Array, connectivity: int) -> Array:
         """Number connected components from 1. The order of the numbers may differ by backend."""

@@ -16,7 +16,7 @@ from gpucad.arrays import Array, is_on_device
 from gpucad.backend import Backend, select_backend
 from gpucad.errors import NoContourError, NoLesionError
 from gpucad.features.recipes import RECIPES, feature_names
-from gpucad.lesions import Plan, Result, default_region, whole_window
+from gpucad.lesions import Plan, Result, default_region
 from gpucad.pipeline import analyse
 from gpucad.words import BackendName, Probe, Recipe, Region, check_word
 
@@ -85,7 +85,7 @@ def segment(
     *,
     probe: Probe | None = None,
 ) -> Array:
-    """Outline one lesion.
+    """Outline the lesion in a box, or every lesion that a search finds.
 
     Parameters
     ----------
@@ -94,11 +94,10 @@ def segment(
         cine scan are outlined one by one.
     box
         ``(x0, y0, x1, y1)`` around the lesion, half-open, and for a volume perhaps ``z0, z1``.
-        Without a box, the most lesion-like region is outlined.
     spacing
         ``(z, y, x)`` in mm, in place of the scan's.
     probe
-        The side of the array at which the probe lies.
+        The side of the array at which the probe lies. By default it is worked out.
 
     Returns
     -------
@@ -125,12 +124,13 @@ def segment(
     case = as_case(pixels, None, box, on_host=chosen.NAME == "cpu")
     case = replace(case, spacing=as_spacing(spacing), probe=probe)
     plan = Plan("auto" if box is None else "box", masks=True, sizes=False)
-    result = analyse([case], plan, chosen)[0][0]
-    if isinstance(result.error, NoLesionError | NoContourError):
-        mask = np.zeros(case.scan.pixels.shape, np.bool_)
-    else:
-        result.raise_fault()
-        mask = result.lesion().within(whole_window(case.scan.pixels.shape))
+    mask = np.zeros(case.scan.pixels.shape, np.bool_)
+    for result in analyse([case], plan, chosen)[0]:
+        if result.mask:
+            lesion = result.lesion()
+            mask[lesion.box.window] |= lesion.mask
+        elif not isinstance(result.error, NoLesionError | NoContourError):
+            result.raise_fault()
     if is_on_device(pixels.pixels if isinstance(pixels, Scan) else pixels):
         import cupy
 

@@ -1,4 +1,4 @@
-"""Synthetic 3D ultrasound: one lesion in fully developed speckle."""
+"""Synthetic 3D ultrasound: lesions in fully developed speckle."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from gpucad.words import Label
 
 @dataclass(frozen=True, eq=False)
 class Phantom:
-    """A volume and its lesion's true extent."""
+    """A volume and its lesions' true extent."""
 
     pixels: Pixels
     mask: Mask
@@ -41,6 +41,42 @@ def phantom(
     echo = np.where(mask, interior, _speckle(rng, shape, grain=0.9))
     grey = rng.uniform(60, 75) * np.log1p(6 * echo)
     return Phantom(np.rint(grey).clip(1, 255).astype(np.uint8), mask, spacing)
+
+
+def wide_phantom(
+    seed: int = 0,
+    shape: tuple[int, int, int] = (72, 256, 480),
+    spacing: Spacing = (0.5, 0.15, 0.2),
+    diameters: tuple[float, ...] = (9, 16, 12),
+) -> Phantom:
+    """Make a swept volume of layered tissue under bright skin, with a row of dark lesions.
+
+    ``diameters`` are in mm. Lesions are lobulated and spiculated in turn. Slices are cut from one
+    sheet of speckle, so that even a whole breast takes only seconds.
+    """
+    rng = np.random.default_rng(seed)
+    slices, rows, cols = shape
+    sheet = _speckle(rng, (1, 2 * rows, 2 * cols), grain=0.9)[0]
+    blur = 0.5 / spacing[1], 6 / spacing[2]
+    layers = ndimage.gaussian_filter(rng.standard_normal((rows, cols + slices), np.float32), blur)
+    depth = np.arange(rows, dtype=np.float32)[:, None] * spacing[1]
+    tissue = np.exp(0.3 * layers / layers.std() - depth / 35) * np.where(depth < 1.5, 2.5, 1)
+
+    mask, extent = np.zeros(shape, bool), np.multiply(shape, spacing)
+    for number, diameter in enumerate(diameters):
+        place = rng.uniform(0.4, 0.6), rng.uniform(0.35, 0.45), (number + 0.5) / len(diameters)
+        reach = np.minimum(0.8 * diameter, extent * np.minimum(place, np.subtract(1, place)))
+        start, stop = (np.rint((extent * place + way * reach) / spacing) for way in (-1, 1))
+        part = mask[tuple(map(slice, start.astype(int), stop.astype(int)))]
+        size = diameter / 2 / reach * (1, 0.8, 1)
+        part |= _lesion(rng, part.shape, tuple(size), spiculated=number % 2 == 1)
+
+    pixels = np.empty(shape, np.uint8)
+    for z, (y, x) in enumerate(rng.integers((rows, cols), size=(slices, 2))):
+        echo = sheet[y : y + rows, x : x + cols] * tissue[:, z : z + cols].astype(np.float32)
+        echo[mask[z]] *= 0.15
+        pixels[z] = np.rint(62 * np.log1p(6 * echo)).clip(1, 255)
+    return Phantom(pixels, mask, spacing)
 
 
 def speckle(shape: tuple[int, int, int], seed: int = 0) -> Pixels:

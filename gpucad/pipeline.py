@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import isnan
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xxhash
 
+from gpucad.archive.air import is_in_air
 from gpucad.archive.axes import Turn
 from gpucad.archive.cases import NO_SPACING, Case, LoadedCase
 from gpucad.archive.fingerprints import fingerprint
 from gpucad.archive.scans import Scan, check_ultrasound
+from gpucad.arrays import Pixels
 from gpucad.backend import Backend
 from gpucad.errors import CaseError, NoLesionError, as_case_error
 from gpucad.features.measure import measure_lesions
@@ -19,24 +21,10 @@ from gpucad.features.noise import is_noise_or_print
 from gpucad.features.recipes import FEATURE_GROUPS
 from gpucad.features.sizes import lesion_sizes
 from gpucad.lesions import Box, Lesion, Plan, Result, whole_window
-from gpucad.words import Probe
+from gpucad.upright import Upright, Views
 
-
-class Orientation(NamedTuple):
-    """Where a scan's probe lies, and why a person must look if that is in doubt."""
-
-    probe: Probe
-    review: str = ""
-
-
-@dataclass(frozen=True, eq=False)
-class _Upright:
-    """A scan with the user's spacing, as it is stored and as it is measured."""
-
-    stored: Scan
-    turned: Scan
-    turn: Turn
-    orientation: Orientation
+# No lesion that a search may report is longer or shorter, or covers more of its view.
+LONGEST_MM, SHORTEST_MM, LARGEST_SHARE = 100, 2, 0.75
 
 
 @dataclass(eq=False)
@@ -46,15 +34,15 @@ class _Finding:
     Attributes
     ----------
     lesion
-        In the turned scan, once it is outlined.
+        In the turned view, once it is outlined.
     box
-        What to outline it from, in the turned scan. With neither, the scan is searched.
+        What to outline it from, in the turned view. With neither, the view is searched.
     drawn
         The user's own mask in the stored scan, which gives the sizes.
     """
 
     result: Result
-    scan: _Upright
+    scan: Upright
     lesion: Lesion | None = None
     box: Box | None = None
     drawn: Lesion | None = None
@@ -111,16 +99,17 @@ def analyse(cases: Sequence[LoadedCase], plan: Plan, backend: Backend) -> list[l
         For each case, a result for each lesion, or one that says why there is none. A case's
         results do not depend on the other cases.
     """
-    scans: dict[object, _Upright] = {}
+    views: dict[object, Views] = {}
     prompted: list[list[_Finding] | CaseError] = []
     for case in cases:
         try:
-            if (key := (case.scan, case.spacing, case.probe)) not in scans:
-                scans[key] = _upright(case, plan, backend)
+            check_ultrasound(case.scan)
+            if (key := (case.scan, case.spacing, case.probe)) not in views:
+                views[key] = Views(with_spacing(case), case.probe, plan, backend)
             for name in plan.groups:
                 if check := FEATURE_GROUPS[name].check_scan:
-                    check(scans[key].turned)
-            prompted.append(list(_prompts(case, scans[key], plan)))
+                    check(views[key].scan)
+            prompted.append(list(_prompts(case, views[key], plan)))
         except CaseError as error:
             prompted.append(error.with_traceback(None))
 
@@ -132,18 +121,13 @@ def analyse(cases: Sequence[LoadedCase], plan: Plan, backend: Backend) -> list[l
     for finding in findings:
         _describe(finding, plan)
         if plan.pictures:
-            finding.result.picture = _picture(finding, backend)
+            finding.result.picture = _picture(finding)
     return [
         [one.result for one in findings]
         if isinstance(findings, list)
         else [Result(facts=dict(case.facts)).fail(findings)]
         for case, findings in zip(cases, prompted, strict=True)
     ]
-
-
-def orient(scan: Scan, given: Probe | None, plan: Plan, backend: Backend) -> Orientation:
-    """Decide where a stored scan's probe lies. What the user says comes first."""
-    return Orientation(given or "top")
 
 
 def with_spacing(case: LoadedCase) -> Scan:
@@ -162,50 +146,47 @@ def with_spacing(case: LoadedCase) -> Scan:
     )
 
 
-def _upright(case: LoadedCase, plan: Plan, backend: Backend) -> _Upright:
-    check_ultrasound(case.scan)
-    stored = with_spacing(case)
-    orientation = orient(stored, case.probe, plan, backend)
-    turn = Turn.of(stored, orientation.probe, plan.axis)
-    return _Upright(stored, turn.scan(stored), turn, orientation)
-
-
-def _prompts(case: LoadedCase, scan: _Upright, plan: Plan) -> Iterator[_Finding]:
+def _prompts(case: LoadedCase, views: Views, plan: Plan) -> Iterator[_Finding]:
     """Yield what the plan's region makes of a case's masks and box."""
 
-    def finding(name: str = "", **known: Any) -> _Finding:
-        return _Finding(Result(name, facts=dict(case.facts)), scan, **known)
+    def finding(view: Upright, name: str = "", **known: Any) -> _Finding:
+        return _Finding(Result(name, facts=dict(case.facts)), view, **known)
+
+    def as_drawn(mask: Lesion) -> _Finding:
+        view = views.around(mask.box, is_mask=True)
+        return finding(view, mask.name, lesion=view.lesion(mask), drawn=mask)
+
+    def boxed(box: Box, name: str = "", drawn: Lesion | None = None) -> _Finding:
+        view = views.around(box)
+        return finding(view, name, box=view.box(box), drawn=drawn)
 
     if case.is_outlined and plan.region == "auto":
         # The labels that `segment` wrote are the lesions of one search.
-        for number, mask in enumerate(case.masks, start=1):
-            ranked = replace(
-                mask, name="", number=int(mask.name) if mask.name.isdigit() else number
-            )
-            yield finding(lesion=scan.turn.lesion(ranked), drawn=ranked)
+        for place, mask in enumerate(case.masks, start=1):
+            number = int(mask.name) if mask.name.isdigit() else place
+            yield as_drawn(replace(mask, name="", number=number))
     elif case.is_outlined or plan.region == "mask":
         if not case.masks:
             raise CaseError("no mask", "region mask needs a drawn mask for every case")
-        for mask in case.masks:
-            yield finding(mask.name, lesion=scan.turn.lesion(mask), drawn=mask)
+        yield from map(as_drawn, case.masks)
     elif plan.region == "field":
-        yield finding(lesion=Lesion(Box.of(whole_window(scan.turned.pixels.shape)), None))
+        view = views.whole()
+        yield finding(view, lesion=Lesion(Box.of(whole_window(view.turned.pixels.shape)), None))
     elif plan.region == "auto":
-        yield finding()
+        yield from map(finding, views.every())
     elif case.box is not None:
-        yield finding(box=scan.turn.box(case.box))
+        yield boxed(case.box)
     elif case.masks:
         from gpucad.segmentation.prompts import loose_box
 
         for mask in case.masks:
-            box = loose_box(mask, scan.stored.pixels.shape, scan.stored.is_cine)
-            yield finding(mask.name, box=scan.turn.box(box), drawn=mask)
+            yield boxed(loose_box(mask, case.scan.pixels.shape, case.scan.is_cine), mask.name, mask)
     else:
         raise CaseError("no box", "region box needs x0, y0, x1 and y1, or a mask")
 
 
 def _outline(cases: Sequence[list[_Finding]], backend: Backend) -> None:
-    """Give each finding its lesion or its fault. A search may turn one finding into several."""
+    """Give each finding its lesion or its fault. A search replaces a case's findings by its own."""
     wanted = [one for findings in cases for one in findings if one.lesion is None]
     if not wanted:
         return
@@ -214,38 +195,60 @@ def _outline(cases: Sequence[list[_Finding]], backend: Backend) -> None:
     prompts = [Prompt(one.scan.turned, one.box) for one in wanted]
     outlined = dict(zip(wanted, outline_lesions(prompts, backend), strict=True))
     for findings in cases:
-        findings[:] = [
-            each
-            for one in findings
-            for each in (_outlined(one, outlined[one], backend) if one in outlined else [one])
-        ]
+        if findings[0].lesion is None and findings[0].box is None:
+            findings[:] = _searched({one: outlined[one] for one in findings}, backend)
+            continue
+        for one in findings:
+            if isinstance(lesions := outlined.get(one), CaseError):
+                one.result.fail(lesions)
+            elif lesions:
+                (one.lesion,) = lesions
 
 
-def _outlined(
-    finding: _Finding, lesions: list[Lesion] | CaseError, backend: Backend
-) -> list[_Finding]:
-    if isinstance(lesions, CaseError):
-        pixels = finding.scan.turned.pixels
-        if isinstance(lesions, NoLesionError) and is_noise_or_print(
-            backend.to_host(pixels[len(pixels) // 2])
-        ):
-            detail = "no lesion found, in what looks like noise or print"
-            lesions = NoLesionError("unfamiliar", detail, review=True)
-        finding.result.fail(lesions)
-        return [finding]
-    result = finding.result
-    return [
-        replace(
-            finding,
-            result=replace(result, facts=dict(result.facts)),
-            lesion=replace(lesion, number=number),
-        )
-        for number, lesion in enumerate(lesions, start=1)
+def _searched(views: dict[_Finding, list[Lesion] | CaseError], backend: Backend) -> list[_Finding]:
+    """Rank the lesions of all a scan's views, or say why it has none."""
+
+    def middle(view: _Finding) -> Pixels:
+        pixels = view.scan.turned.pixels
+        return backend.to_host(pixels[len(pixels) // 2])
+
+    found = [
+        (view, lesion)
+        for view, lesions in views.items()
+        if isinstance(lesions, list)
+        if len(view.scan.turned.pixels) > 1 or not is_in_air(middle(view))
+        for lesion in lesions
     ]
+    if not found:
+        view, fault = next(iter(views)), NoLesionError("no lesion found")
+        if is_noise_or_print(middle(view)):
+            fault = NoLesionError("unfamiliar", f"{fault}, in what looks like noise or print", True)
+        view.result.fail(fault)
+        return [view]
+    found.sort(key=lambda pair: -pair[1].confidence)
+    ranked = []
+    for number, (view, lesion) in enumerate(found, start=1):
+        result = replace(view.result, facts=dict(view.result.facts))
+        if doubt := _implausible(lesion, view.scan.turned):
+            result.fail(CaseError("implausible outline", doubt, review=True))
+        ranked.append(replace(view, result=result, lesion=replace(lesion, number=number)))
+    return ranked
+
+
+def _implausible(lesion: Lesion, scan: Scan) -> str:
+    """Say why a lesion that a search found cannot be one, if its size shows that."""
+    mask = lesion.tight().mask
+    assert mask is not None
+    if (share := max(map(np.count_nonzero, mask)) / scan.pixels[0].size) > LARGEST_SHARE:
+        return f"it covers {share:.0%} of the picture"
+    lengths = np.multiply(mask.shape, scan.spacing)[int(scan.is_cine) :]
+    longest = max(lengths[np.isfinite(lengths)], default=SHORTEST_MM)
+    return "" if SHORTEST_MM <= longest <= LONGEST_MM else f"it is {longest:.3g} mm long"
 
 
 def _measure(findings: Sequence[_Finding], plan: Plan, backend: Backend) -> None:
-    lesions = {one: (one.scan.turned, one.lesion) for one in findings if one.lesion is not None}
+    sound = [one for one in findings if one.result.status == "ok"]
+    lesions = {one: (one.scan.turned, one.lesion) for one in sound if one.lesion is not None}
     groups = [FEATURE_GROUPS[name] for name in plan.groups]
     measured = measure_lesions(list(lesions.values()), groups, backend)
     for finding, samples in zip(lesions, measured, strict=True):
@@ -259,19 +262,19 @@ def _measure(findings: Sequence[_Finding], plan: Plan, backend: Backend) -> None
 def _describe(finding: _Finding, plan: Plan) -> None:
     """Complete a result with its scan's geometry, and what the plan keeps of its lesion."""
     result, scan, lesion = finding.result, finding.scan, finding.lesion
-    probe = scan.orientation.probe
-    result.review = result.review or (lesion.review if lesion else "") or scan.orientation.review
+    probe = scan.probe
+    result.review = result.review or (lesion.review if lesion else "") or scan.review
     numbers = dict(zip(("spacing_z", "spacing_y", "spacing_x"), scan.turned.spacing, strict=True))
     numbers |= {"confidence": lesion.confidence} if lesion else {}
     result.facts |= {name: float(value) for name, value in numbers.items() if not isnan(value)}
-    result.facts["probe"] = probe
+    result.facts |= {"probe": probe, "proportions": list(scan.stored.proportions)}
     if scan.stored.has_placeholder_spacing:
         result.facts["has_placeholder_spacing"] = True
 
     is_outlined = lesion is not None and lesion.mask is not None
     if not (plan.sizes or plan.masks) or not (is_outlined or finding.drawn):
         return
-    stored = scan.turn.back(lesion) if lesion else None
+    stored = scan.back(lesion) if lesion else None
     sized = finding.drawn or stored
     assert sized is not None
     if sized.is_empty:
@@ -283,12 +286,11 @@ def _describe(finding: _Finding, plan: Plan) -> None:
         result.mask = stored.packed()
 
 
-def _picture(finding: _Finding, backend: Backend) -> bytes:
+def _picture(finding: _Finding) -> bytes:
     """Picture a lesion, or a scan in which a search found none."""
     from gpucad.pictures import draw_lesion, draw_scan
 
-    scan, lesion = finding.scan.turned, finding.lesion
-    scan = replace(scan, pixels=backend.to_host(scan.pixels))
+    scan, lesion = finding.scan.on_host, finding.lesion
     if lesion is None or lesion.mask is None or lesion.is_empty:
         return draw_scan(scan) if finding.result.status == "no-lesion" else b""
     lesion = lesion.tight()

@@ -51,8 +51,11 @@ class Turn:
     mirrored: int | None = None
 
     @classmethod
-    def of(cls, scan: Scan, probe: Probe = "top", axis: int = 0) -> "Turn":
-        """Put the probe at row 0, then move ``axis`` of the result to the front."""
+    def of(cls, scan: Scan, probe: Probe = "top", axis: int = 0, crosswise: bool = False) -> "Turn":
+        """Put the probe at row 0, then move ``axis`` of the result to the front.
+
+        ``crosswise`` exchanges a volume's two axes that lie along the skin.
+        """
         beam, is_backwards = BEAMS[probe]
         is_flat = scan.is_cine or 1 in scan.pixels.shape
         if is_flat and beam == 0:
@@ -60,6 +63,8 @@ class Turn:
                 "impossible probe side", f"only a volume has a probe at its {probe} slice"
             )
         order = [place for place in _AS_STORED if place != beam]
+        if crosswise and not is_flat:
+            order.reverse()
         order.insert(1, beam)
         order.insert(0, order.pop(0 if is_flat else axis))
         mirrored = beam if is_backwards and order[0] != beam else None

@@ -19,8 +19,7 @@ from gpucad.features.shape import shape_features
 from gpucad.phantoms import phantom
 from gpucad.segmentation import steps
 from gpucad.segmentation.outline import Prompt, outline_lesions
-from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
-from gpucad.segmentation.windows import Grid
+from gpucad.segmentation.steps import IMAGE, VOLUME, Parameters
 
 _BATCH = {"cpu": 32, "cuda": 256}
 _GRID_BATCH = {"cpu": 2, "cuda": 64}
@@ -131,7 +130,7 @@ def _lesions(side: int) -> tuple[Pixels, Mask]:
 def _working_grids(size: Size) -> tuple[Parameters, Pixels, Mask]:
     """The steps see no image's size, only an image's grid or, for the large size, a volume's."""
     parameters = VOLUME if size.is_batched else IMAGE
-    shape = Grid.of(parameters, is_volume=size.is_batched).shape
+    shape = parameters.grid.shape
     made = phantom("malignant", 0, shape, size=(0.7 if size.is_batched else 8, 0.7, 0.7))
     return parameters, made.pixels[None], made.mask[None]
 

@@ -17,7 +17,7 @@ from gpucad.cuda.memory import (
     to_host,
 )
 from gpucad.cuda.network import run_network
-from gpucad.cuda.segmentation import convolve, diffuse, evolve, label, paint, resample, sticks
+from gpucad.cuda.segmentation import diffuse, evolve, label, paint, resample, sticks
 from gpucad.cuda.shape import shape_sums
 from gpucad.cuda.texture import laws_maps, lbp_codes, texture_sums
 from gpucad.cuda.volume import laws_volume_sums, solid_sums

@@ -31,8 +31,9 @@ __device__ inline float bend(Derivatives a, Derivatives b, float ab) {
 // Threads of one step may see either value of it: only a running grid writes it, and only upwards.
 extern "C" __global__ void level_set_step(
     const float* __restrict__ grids, const float* __restrict__ speeds,
-    const float* __restrict__ scales, int slices, int rows, int cols, float curvature,
-    float time_step, int step, int patience, int* last_moves, float* __restrict__ after
+    const bool* __restrict__ band, const float* __restrict__ scales, int slices, int rows,
+    int cols, float curvature, float time_step, int step, int patience, int* last_moves,
+    float* __restrict__ after
 ) {
     const Cell cell = this_cell(slices, rows, cols);
     if (!cell.exists) return;
@@ -41,7 +42,7 @@ extern "C" __global__ void level_set_step(
     const bool on_border = cell.x == 0 || cell.x == cols - 1 || cell.y == 0 || cell.y == rows - 1
         || (is_volume && (cell.z == 0 || cell.z == slices - 1));
     const int last_move = last_moves[cell.grid];
-    if (on_border || step - last_move > patience) {
+    if (on_border || !band[cell.index] || step - last_move > patience) {
         after[cell.index] = phi[0];
         return;
     }

@@ -1,4 +1,4 @@
-"""Launches resampling.cu, despeckling.cu, convolution.cu and level_set.cu."""
+"""Launches resampling.cu, despeckling.cu and level_set.cu."""
 
 from importlib.util import find_spec
 from math import prod
@@ -11,7 +11,6 @@ from gpucad.cuda.launch import blocks_for, launch
 from gpucad.cuda.memory import to_device
 
 THREADS = 256
-FILTERS_A_THREAD = 8
 PIXELS_A_THREAD = 16
 
 
@@ -47,18 +46,10 @@ def sticks(grids: Array, offsets: Array) -> Array:
     return filtered
 
 
-def convolve(planes: Array, weights: Array, bias: Array, floor: float) -> Array:
-    count, channels, rows, cols = planes.shape
-    out = cupy.empty((count, len(weights), rows, cols), cupy.float32)
-    groups = count, blocks_for(len(weights), FILTERS_A_THREAD), rows, cols
-    arrays = to_device(planes), to_device(weights), to_device(bias)
-    _each_cell("convolution.convolve", groups, *arrays, channels, *out.shape[1:], float(floor), out)
-    return out
-
-
 def evolve(
     phi: Array,
     speed: Array,
+    band: Array,
     scales: Array,
     curvature: float,
     time_step: float,
@@ -67,7 +58,8 @@ def evolve(
 ) -> Array:
     now, after = phi.copy(order="C"), cupy.empty(phi.shape, cupy.float32)
     last_moves = cupy.zeros(len(phi), cupy.int32)
-    fixed = to_device(speed), to_device(scales), *phi.shape[1:], float(curvature), float(time_step)
+    arrays = to_device(speed), to_device(band), to_device(scales)
+    fixed = *arrays, *phi.shape[1:], float(curvature), float(time_step)
     for step in range(1, steps + 1):
         arguments = now, *fixed, step, patience, last_moves, after
         _each_cell("level_set.level_set_step", phi.shape, *arguments)

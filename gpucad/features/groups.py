@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from gpucad.arrays import Floats
+from gpucad.networks.runtime import digest
 
 if TYPE_CHECKING:
     from gpucad.archive.scans import Scan
@@ -36,6 +37,8 @@ class FeatureGroup:
         Whether there is a value for each sampled slice, or one for each lesion.
     check
         Raises a `CaseError` for a lesion that the group cannot measure.
+    needs_probe
+        Whether rows must run down from the probe, within one view.
     check_scan
         Does the same for a whole scan, before it is searched.
     least
@@ -48,6 +51,7 @@ class FeatureGroup:
     version: str | Callable[[], str] = "1"
     level: Literal["slice", "lesion"] = "slice"
     check: Callable[[Scan, Lesion], None] | None = None
+    needs_probe: bool = False
     check_scan: Callable[[Scan], None] | None = None
     least: str = ""
 
@@ -87,6 +91,12 @@ def _radiology(batch: LesionBatch, backend: Backend) -> Columns:
     return named(radiology_features(batch.sections, backend), *RADIOLOGISTS)
 
 
+def _appearance(batch: LesionBatch, backend: Backend) -> Columns:
+    from gpucad.features.appearance import appearance_features
+
+    return named(appearance_features(batch.sections, backend), APPEARANCE)
+
+
 LBP = FeatureGroup(
     "lbp", tuple(f"lbp_r{r}_{of}" for r in (1, 2, 3) for of in ("energy", "entropy")), texture
 )
@@ -104,9 +114,11 @@ SHAPE = FeatureGroup(
     version="1.1",  # Version 1 took oblong pixels for square ones.
 )
 RADIOLOGISTS = (
-    FeatureGroup("orientation", ("orientation",), _radiology),
+    FeatureGroup("orientation", ("orientation",), _radiology, needs_probe=True),
     *(
-        FeatureGroup(name, tuple(f"{name}_{word}" for word in words.split()), _radiology)
+        FeatureGroup(
+            name, tuple(f"{name}_{word}" for word in words.split()), _radiology, needs_probe=True
+        )
         for name, words in {
             "margin": "circumscription continuity sharpness prominence irregularity",
             "echo": "level heterogeneity striation foci",
@@ -115,4 +127,11 @@ RADIOLOGISTS = (
             "surround": "halo draping",
         }.items()
     ),
+)
+APPEARANCE = FeatureGroup(
+    "appearance",
+    ("appearance_malignancy", "appearance_other_organ"),
+    _appearance,
+    version=lambda: f"1.{digest('lesion', 'overview')}",
+    needs_probe=True,
 )

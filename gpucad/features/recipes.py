@@ -2,9 +2,17 @@
 
 from collections.abc import Iterable
 
-from gpucad.features.groups import AUTOCOVARIANCE, CONVEX_DEFICIT, LAWS, LBP, RADIOLOGISTS, SHAPE
+from gpucad.features.groups import (
+    APPEARANCE,
+    AUTOCOVARIANCE,
+    CONVEX_DEFICIT,
+    LAWS,
+    LBP,
+    RADIOLOGISTS,
+    SHAPE,
+)
 from gpucad.features.volume import VOLUME
-from gpucad.segmentation.version import outliner_version
+from gpucad.networks.runtime import digest
 from gpucad.words import COMPUTED, Recipe, Region, check_word
 
 # Of the rules that all groups share, such as what a sample is. Each group has a version of its own.
@@ -17,6 +25,7 @@ FEATURE_GROUPS = {
     group.name: group
     for group in (
         *_FIRST_RELEASED,
+        APPEARANCE,
         *VOLUME,
         # A new group is one more line here.
     )
@@ -34,7 +43,7 @@ RECIPES: dict[Recipe, tuple[str, ...]] = {
 RADIOLOGY = tuple(name for group in RADIOLOGISTS for name in group.columns)
 # The features that hold across zoom and gain. The papers' are measured in pixels, so they also
 # tell one scanner from another.
-PORTABLE = RADIOLOGY
+PORTABLE = (*RADIOLOGY, "appearance_malignancy")
 
 
 def feature_names(recipe: Recipe) -> tuple[str, ...]:
@@ -59,6 +68,14 @@ def groups_of(columns: Iterable[str]) -> tuple[str, ...]:
     """Return the groups that hold any of some columns, in table order."""
     wanted = set(columns)
     return tuple(group for group, names in GROUPS.items() if not wanted.isdisjoint(names))
+
+
+def outliner_version() -> str:
+    """Return the version of computed contours, as a `FeatureGroup`'s is written.
+
+    What follows the dot changes with any contour, so that journal entries are outlined again.
+    """
+    return f"1.1-{digest('search', 'lesion', 'overview')}"
 
 
 def versions_of(groups: Iterable[str], region: Region | None) -> str:

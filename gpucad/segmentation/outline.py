@@ -8,30 +8,36 @@ from itertools import chain
 from math import nan, prod
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
-from gpucad.errors import CaseError
+from gpucad.errors import CaseError, NoLesionError
 from gpucad.lesions import Box, Lesion
-from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
-from gpucad.segmentation.pipeline import trace
+from gpucad.segmentation.contour import trace
 from gpucad.segmentation.prompts import windows_of
-from gpucad.segmentation.windows import Grid, Window
+from gpucad.segmentation.search import search
+from gpucad.segmentation.steps import IMAGE, VOLUME, Parameters
+from gpucad.segmentation.windows import Window
 
 if TYPE_CHECKING:
     from gpucad.backend import Backend
 
 # A batch fits a core's cache, or fills a GPU.
-BATCH_CELLS = {"cpu": 2**17, "cuda": 2**22}
+BATCH_CELLS = {"cpu": 2**16, "cuda": 2**22}
 BATCH_PIXELS = 2**26
 
 
 class Prompt(NamedTuple):
-    """A scan with its probe at row 0, and a box around a lesion. Without one it is searched."""
+    """A view with its probe at row 0, and a box around a lesion. Without one it is searched."""
 
     scan: Scan
     box: Box | None = None
+
+
+class _Target(NamedTuple):
+    """What to outline for one lesion: one window, or one for each frame of a cine."""
+
+    windows: list[Window]
+    confidence: float = nan
 
 
 def outline_lesions(
@@ -42,38 +48,38 @@ def outline_lesions(
 ) -> list[list[Lesion] | CaseError]:
     """Outline the lesion in each box, or the lesions that a search finds, most confident first.
 
-    A prompt's result does not depend on the others. Masks are on the host unless the pixels are on
-    a GPU. ``image`` and ``volume`` are the parameters for boxes of one slice and of several.
+    A prompt's result does not depend on the others. Masks lie on the backend. ``image`` and
+    ``volume`` are the parameters for boxes of one slice and of several.
     """
-    targets = [_target(prompt, backend) for prompt in prompts]
-    windows = [w for target in targets if isinstance(target, _Target) for w in target.windows]
+    wanted = [_targets(prompt, backend) for prompt in prompts]
+    windows = [w for each in wanted if isinstance(each, list) for one in each for w in one.windows]
     traced: dict[Window, Array | CaseError] = {}
     for is_volume, parameters in ((False, image), (True, volume)):
         alike = [window for window in windows if window.is_volume == is_volume]
-        most = max(BATCH_CELLS[backend.NAME] // prod(Grid.of(parameters, is_volume).shape), 1)
+        most = max(BATCH_CELLS[backend.NAME] // prod(parameters.grid.shape), 1)
         work = partial(trace, parameters=parameters, backend=backend)
         masks = backend.map_batches(work, list(_batches(alike, most)))
         traced.update(zip(alike, chain.from_iterable(masks), strict=True))
-    return [_assemble(one, traced) if isinstance(one, _Target) else one for one in targets]
+
+    results: list[list[Lesion] | CaseError] = []
+    for prompt, targets in zip(prompts, wanted, strict=True):
+        if isinstance(targets, CaseError):
+            results.append(targets)
+            continue
+        lesions = [lesion for target in targets if (lesion := _assemble(target, traced, backend))]
+        if lesions or prompt.box is None:
+            results.append(lesions or NoLesionError("no lesion found"))
+        else:
+            results.append(traced[targets[0].windows[0]])
+    return results
 
 
-class _Target(NamedTuple):
-    windows: list[Window]
-    confidence: float
-
-
-def _target(prompt: Prompt, backend: Backend) -> _Target | CaseError:
-    """Find a prompt's box, and cut it into windows."""
-    box, confidence = prompt.box, nan
-    if box is None:
-        from gpucad.segmentation.detection.detect import detect_lesions
-
-        (found,) = detect_lesions([prompt.scan], backend)
-        if isinstance(found, CaseError):
-            return found
-        box, confidence = found.box, found.confidence
+def _targets(prompt: Prompt, backend: Backend) -> list[_Target] | CaseError:
+    scan = prompt.scan
+    if prompt.box is None:
+        return [_Target(found.windows(scan), found.confidence) for found in search(scan, backend)]
     try:
-        return _Target(windows_of(prompt.scan, box), confidence)
+        return [_Target(windows_of(scan, prompt.box))]
     except CaseError as error:
         return error
 
@@ -91,17 +97,21 @@ def _batches(windows: list[Window], most: int) -> Iterator[list[Window]]:
         yield batch
 
 
-def _assemble(target: _Target, traced: dict[Window, Array | CaseError]) -> list[Lesion] | CaseError:
-    """Join the masks of a cine loop's frames. It fails only if every frame does."""
+def _assemble(
+    target: _Target, traced: dict[Window, Array | CaseError], backend: Backend
+) -> Lesion | None:
+    """Join the masks of a cine's frames, whose boxes may move. None if no frame has a contour."""
     outlined = [window for window in target.windows if not isinstance(traced[window], CaseError)]
     if not outlined:
-        return traced[target.windows[0]]
-    first, last = outlined[0], outlined[-1]
-    start, stop = first.box[0].start, last.box[0].stop
-    masks: list[Array] = [traced[window] for window in outlined]
-    mask = masks[0]
-    if first is not last:
-        mask = np.zeros_like(mask, shape=(stop - start, *mask.shape[1:]))
-        for window, frame in zip(outlined, masks, strict=True):
-            mask[window.box[0].start - start] = frame[0]
-    return [Lesion(Box.of(first.box)._replace(z1=stop), mask, confidence=target.confidence)]
+        return None
+    sides = zip(*(window.box for window in outlined), strict=True)
+    hull = tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides)
+    mask: Array = traced[outlined[0]]
+    if len(outlined) > 1:
+        mask = backend.xp.zeros([side.stop - side.start for side in hull], bool)
+        for window in outlined:
+            pairs = zip(window.box, hull, strict=True)
+            mask[tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)] = traced[
+                window
+            ]
+    return Lesion(Box.of(hull), mask, confidence=target.confidence)

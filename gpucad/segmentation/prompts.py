@@ -41,7 +41,7 @@ def windows_of(scan: Scan, box: Box) -> list[Window]:
     if box.z0 is None and box.z1 is None and slices > FEW_SLICES and not scan.is_cine:
         z = _lesion_slices(scan.pixels[:, y, x])
     parts = [slice(k, k + 1) for k in range(z.start, z.stop)] if scan.is_cine else [z]
-    return [Window(scan.pixels, (part, y, x), scan.spacing) for part in parts]
+    return [Window(scan.pixels, (part, y, x), scan.proportions) for part in parts]
 
 
 def _lesion_slices(column: Array) -> slice:

@@ -6,55 +6,89 @@ single rounded one, so that both backends give the same bits.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cache
 from math import sqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpucad.arrays import Array
-from gpucad.segmentation.parameters import Parameters
+from gpucad.networks import runtime
 from gpucad.segmentation.windows import Grid
 
 if TYPE_CHECKING:
     from gpucad.backend import Backend
 
-# A standardised grid has this mean and standard deviation.
-MIDDLE, SPREAD = 128, 36
 # A lesion is bright if its core exceeds the rest by this many standard deviations.
 BRIGHT = 0.6
 
 
-class Views(NamedTuple):
-    """A batch of windows after each of the steps that precede the level set."""
+@dataclass(frozen=True)
+class Parameters:
+    """Every choice that the published pipeline leaves open.
 
-    grey: Array
-    sticks: Array
-    blend: Array
+    Lengths are in cells of the working grid, and grey levels are those of the standardised grid.
+    So none depends on the image's resolution or gain.
+
+    Attributes
+    ----------
+    edge
+        The gradient at which diffusion's conductance is halved.
+    stick_length
+        Odd. A length of n gives 2n − 2 directions.
+    threshold_share
+        The thresholded image's share of its blend with the stick image.
+    blend_weights, agreement
+        The blend's least and greatest weight in the speed, and the Dice between its threshold and
+        the network's map at which it has them.
+    box_weight
+        The weight in the speed of a pull towards the ellipse that a box suggests.
+    curvature
+        The curvature's weight against a speed of at most 1.
+    band
+        How far from the first front the level set is solved.
+    patience
+        The front has converged when it has crossed no cell for this many steps.
+    """
+
+    grid: Grid
+    diffusion_steps: int = 4
+    edge: float = 12.0
+    stick_length: int = 3
+    threshold_share: float = 0.25
+    blend_weights: tuple[float, float] = (0.05, 1.8)
+    agreement: tuple[float, float] = (0.84, 0.92)
+    box_weight: float = 0.15
+    curvature: float = 0.15
+    band: int = 3
+    level_set_steps: int = 12
+    patience: int = 4
 
 
-def view(
-    grids: Array, grid: Grid, scales: NDArray[np.float32], parameters: Parameters, backend: Backend
-) -> Views:
+IMAGE = Parameters(Grid((1, 64, 64), (0, 8, 8)))
+VOLUME = Parameters(
+    Grid((30, 64, 64), (1, 8, 8)), edge=24.0, agreement=(0.75, 0.88), box_weight=0.6
+)
+
+
+def darkness(
+    grids: Array, scales: NDArray[np.float32], parameters: Parameters, backend: Backend
+) -> Array:
     """Standardise, diffuse, filter with sticks, then threshold and blend."""
-    grey = standardise(grids, grid, backend)
+    grey = standardise(grids, parameters.grid, backend)
     joined = sticks(diffuse(grey, scales, parameters, backend), parameters, backend)
-    return Views(grey, joined, blend(joined, grid, parameters, backend))
+    return blend(joined, parameters, backend)
 
 
 def standardise(grids: Array, grid: Grid, backend: Backend) -> Array:
     """Remove gain and contrast, and invert a grid whose lesion is clearly bright."""
-    xp = backend.xp
-    flat = grids.reshape(len(grids), -1)
-    core = grids[grid.core]
-    mean = flat.sum(axis=1, dtype=np.int64) / flat.shape[1]
-    power = xp.square(flat, dtype=np.uint16).sum(axis=1, dtype=np.int64) / flat.shape[1]
-    deviation = xp.sqrt(xp.maximum(power - mean * mean, 1e-6))
-    core_mean = core.sum(axis=(1, 2, 3), dtype=np.int64) / core[0].size
-    gain = xp.where(core_mean - mean > BRIGHT * deviation, -SPREAD, SPREAD) / deviation
-    grey = (grids - _per_grid(mean)) * _per_grid(gain) + np.float32(MIDDLE)
-    return xp.rint(grey).clip(0, 255).astype(np.uint8)
+    grey = runtime.standardise(grids, backend.xp)
+    core = grey[grid.core]
+    limit = round((runtime.MIDDLE + BRIGHT * runtime.SPREAD) * core[0].size)
+    is_bright = core.sum(axis=(1, 2, 3), dtype=np.int64) > limit
+    return backend.xp.where(is_bright[:, None, None, None], ~grey, grey)
 
 
 def diffuse(
@@ -102,18 +136,18 @@ def otsu(histogram: Array, backend: Backend) -> tuple[Array, Array]:
     return low[rows, best], high[rows, best]
 
 
-def blend(grids: Array, grid: Grid, parameters: Parameters, backend: Backend) -> Array:
+def blend(grids: Array, parameters: Parameters, backend: Backend) -> Array:
     """Threshold the stick images and blend the result with them: 1 is lesion, −1 is tissue."""
-    xp = backend.xp
+    xp, grid = backend.xp, parameters.grid
     # Otsu's method splits the speckle when one class is rare, as a lesion is in a loose box.
     # Counting the core for half as much as the whole box evens the classes out.
     box, core = grids[grid.box], grids[grid.core]
     weight = box[0].size // (2 * core[0].size)
     low, high = otsu(histograms(box, backend) + weight * histograms(core, backend), backend)
     # Otsu's threshold lies midway between the two means.
-    darkness = (_per_grid((low + high) / 2) - grids) / _per_grid(xp.maximum(high - low, 1) / 2)
+    dark = (_per_grid((low + high) / 2) - grids) / _per_grid(xp.maximum(high - low, 1) / 2)
     share = np.float32(parameters.threshold_share)
-    return share * xp.sign(darkness) + (1 - share) * darkness.clip(-1, 1)
+    return share * xp.sign(dark) + (1 - share) * dark.clip(-1, 1)
 
 
 def level_set(
@@ -122,7 +156,21 @@ def level_set(
     """Move the front φ = 0 outwards at ``speed``, within ±1, less the weighted curvature."""
     curvature, steps = parameters.curvature, parameters.level_set_steps
     step = time_step(curvature, _dimensions(phi))
-    return backend.evolve(phi, speed, scales, curvature, step, steps, parameters.patience)
+    band = narrow_band(phi < 0, parameters.band)
+    return backend.evolve(phi, speed, band, scales, curvature, step, steps, parameters.patience)
+
+
+def narrow_band(inside: Array, width: int) -> Array:
+    """Mark the cells that have both lesion and tissue within ``width`` cells along each axis."""
+    near_lesion, near_tissue = inside.copy(), ~inside
+    for near in (near_lesion, near_tissue):
+        for axis in range(4 - _dimensions(inside), 4):
+            along = near.swapaxes(0, axis)
+            for _ in range(width):
+                before = along.copy(order="K")
+                along[1:] |= before[:-1]
+                along[:-1] |= before[1:]
+    return near_lesion & near_tissue
 
 
 def time_step(curvature: float, dimensions: int) -> float:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from gpucad.archive.scans import Spacing
 from gpucad.arrays import Array, Integers
 from gpucad.planes import layout
-from gpucad.segmentation.parameters import Parameters
 
 if TYPE_CHECKING:
     from gpucad.backend import Backend
@@ -28,7 +27,12 @@ class Window:
 
     pixels: Array
     box: tuple[slice, slice, slice]
-    spacing: Spacing
+    proportions: Spacing
+
+    @classmethod
+    def whole(cls, pixels: Array) -> Window:
+        z, y, x = (slice(0, size) for size in pixels.shape)
+        return cls(pixels, (z, y, x), (1, 1, 1))
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -47,11 +51,11 @@ class Grid:
     shape: tuple[int, int, int]
     margins: tuple[int, int, int]
 
-    @classmethod
-    def of(cls, parameters: Parameters, is_volume: bool) -> Grid:
-        cells, margin = parameters.cells, parameters.margin
-        slices, beyond = (cells, margin) if is_volume else (1, 0)
-        return cls((slices, cells, cells), (beyond, margin, margin))
+    @property
+    def finer(self) -> Grid:
+        """The same grid with twice the rows and columns."""
+        (slices, rows, cols), (z, y, x) = self.shape, self.margins
+        return Grid((slices, 2 * rows, 2 * cols), (z, 2 * y, 2 * x))
 
     @property
     def box(self) -> tuple[slice, ...]:
@@ -68,6 +72,10 @@ class Grid:
         """Each cell's z, y and x from the box's centre, in half-boxes. They broadcast together."""
         sides = zip(self.shape, self.margins, strict=True)
         return np.ix_(*((2 * np.arange(n) + 1 - n) / (n - 2 * m) for n, m in sides))
+
+
+# What the lesion network sees of a box on one slice.
+CLOSE_UP = Grid((1, 128, 128), (0, 16, 16))
 
 
 def sample(windows: Sequence[Window], grid: Grid, backend: Backend) -> Array:
@@ -93,17 +101,16 @@ def sample(windows: Sequence[Window], grid: Grid, backend: Backend) -> Array:
     )
 
 
-def cell_scales(windows: Sequence[Window]) -> NDArray[np.float32]:
+def cell_scales(windows: Sequence[Window], grid: Grid) -> NDArray[np.float32]:
     """Return the reciprocal of each window's cell size along z, y and x, the finest being 1.
 
     An image's cells count as square, so that a long lesion is treated as a round one is. A volume
-    keeps its true proportions, or its proportions in voxels if any spacing is unknown.
+    keeps its true proportions.
     """
     if not windows[0].is_volume:
         return np.ones((len(windows), 3), np.float32)
-    spacings = np.array([window.spacing for window in windows], np.float64)
-    spacings[~(np.isfinite(spacings) & (spacings > 0)).all(axis=1)] = 1
-    sizes = spacings * [window.shape for window in windows]
+    boxed = np.subtract(grid.shape, np.multiply(grid.margins, 2))
+    sizes = np.array([np.multiply(each.shape, each.proportions) for each in windows]) / boxed
     # At least 1/64, which keeps products of scales far from subnormal.
     return np.maximum(sizes.min(axis=1, keepdims=True) / sizes, 1 / 64).astype(np.float32)
 

@@ -6,29 +6,24 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import gpucad
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE))
 
-from pinned_inputs import BOXES, pinned_phantom, write_archive  # noqa: E402
+from pinned_inputs import pinned_phantom, write_archive  # noqa: E402
 
 RUN = {"backend": "cpu", "workers": 1, "quiet": True}
 
 
 def main():
-    given, contours = {}, {}
-    for name, box in BOXES.items():
+    given = {}
+    for name in ("image", "volume"):
         scan, mask = pinned_phantom(name)
         given[name] = gpucad.extract_features(scan, mask, "full", "cpu")
         given[f"{name} field"] = gpucad.extract_features(scan, None, "full", "cpu", region="field")
-        contours[f"{name} box"] = gpucad.segment(scan, box, backend="cpu")
-        contours[f"{name} auto"] = gpucad.segment(scan, backend="cpu")
     features = {name: table.to_dict("split") for name, table in given.items()}
     (HERE / "features.json").write_text(json.dumps(features) + "\n")
-    np.savez_compressed(HERE / "contours.npz", **contours)
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -7,8 +7,6 @@ from PIL import Image
 
 import gpucad
 
-BOXES = {"image": (8, 6, 56, 50), "volume": (8, 6, 56, 50, 0, 7)}
-
 
 def stored(name):
     with np.load(Path(__file__).with_name("phantoms.npz")) as arrays:

@@ -14,7 +14,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import gpucad
-from tests.pinned.pinned_inputs import BOXES, pinned_phantom, write_archive
+from tests.pinned.pinned_inputs import pinned_phantom, write_archive
 
 HERE = Path(__file__).parent
 RUN = {"backend": "cpu", "workers": 1, "quiet": True}
@@ -61,14 +61,6 @@ def test_features_of_given_masks_and_of_the_field(backend, name):
     region = "field" if "field" in name else "mask"
     measured = gpucad.extract_features(scan, mask, "full", backend.NAME, region=region)
     assert_frame_equal(measured[pinned.columns], pinned, check_exact=True, check_names=False)
-
-
-@pytest.mark.parametrize("region", ["box", "auto"])
-@pytest.mark.parametrize("name", BOXES)
-def test_computed_contours(name, region):
-    mask = gpucad.segment(pinned_phantom(name)[0], BOXES[name] if region == "box" else None)
-    with np.load(HERE / "contours.npz") as pinned:
-        np.testing.assert_array_equal(mask, pinned[f"{name} {region}"])
 
 
 def test_its_model_gives_its_decisions_on_its_table_and_on_the_images(tmp_path):

@@ -18,8 +18,9 @@ from gpucad.lesions import Lesion, Plan
 from gpucad.phantoms import phantom
 from gpucad.pipeline import analyse
 from gpucad.segmentation.outline import Prompt, outline_lesions
-from gpucad.segmentation.parameters import IMAGE, VOLUME
 from gpucad.segmentation.prompts import box_around
+from gpucad.segmentation.steps import IMAGE, VOLUME
+from gpucad.segmentation.windows import Grid
 
 BOX = (30, 20, 130, 120)
 
@@ -104,12 +105,13 @@ def test_masks_are_the_same_on_any_backend_in_any_batch(cpu, backend):
     ]
     # Few steps and a coarse volume keep the emulated GPU quick.
     image = replace(IMAGE, diffusion_steps=2, level_set_steps=3)
-    volume = replace(VOLUME, cells=16, margin=1, diffusion_steps=3, level_set_steps=5)
+    volume = replace(
+        VOLUME, grid=Grid((5, 64, 64), (1, 8, 8)), diffusion_steps=3, level_set_steps=5
+    )
     together = outline_lesions(cases, backend, image, volume)
     for case, (batched,) in zip(cases, together, strict=True):
         ((alone,),) = outline_lesions([case], cpu, image, volume)
-        assert type(batched.mask) is np.ndarray
-        np.testing.assert_array_equal(batched.mask, alone.mask)
+        np.testing.assert_array_equal(backend.to_host(batched.mask), alone.mask)
 
 
 @pytest.mark.parametrize("name", ["cpu", "cuda"])

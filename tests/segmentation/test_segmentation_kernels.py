@@ -11,8 +11,8 @@ from skimage.filters import threshold_otsu
 
 from gpucad.planes import layout
 from gpucad.segmentation import steps
-from gpucad.segmentation.cleanup import solid_lesion
-from gpucad.segmentation.parameters import IMAGE
+from gpucad.segmentation.contour import solid_lesion
+from gpucad.segmentation.steps import IMAGE
 from gpucad.segmentation.windows import Grid, Window, sample
 
 SHAPES = [(2, 1, 19, 23), (2, 7, 9, 12)]
@@ -66,19 +66,6 @@ def test_otsu_splits_where_scikit_image_does(cpu, seed):
         assert (low, high) == pytest.approx((grid[dark].mean(), grid[~dark].mean()))
 
 
-def test_a_layer_correlates_as_scipy_does(backend):
-    rng = np.random.default_rng(0)
-    planes, weights, bias = (
-        rng.standard_normal(shape, np.float32) for shape in [(2, 3, 7, 10), (11, 3, 3, 3), 11]
-    )
-    expected = [
-        [ndimage.correlate(image, w, float, mode="constant")[1] for w in weights]
-        for image in planes
-    ]
-    out = on(backend, backend.convolve, planes, weights, bias, then=(-0.5,))
-    np.testing.assert_allclose(out, np.maximum(expected + bias[:, None, None], -0.5), atol=6e-4)
-
-
 def test_coarse_cells_are_block_means(backend):
     pixels = noise((12, 30, 40))
     window = Window(pixels, np.s_[2:10, 3:27, 5:35], (1, 1, 1))
@@ -116,7 +103,7 @@ def radius_after(backend, shape, scales, radius, speed, curvature, time):
     phi = (np.sqrt(sum(a * a for a in np.ix_(*axes))) - radius).astype(np.float32)[None]
     count = int(np.ceil(time / steps.time_step(curvature, 2 + (shape[0] > 1))))
     settings = np.float32([scales]), curvature, time / count, count, count
-    (phi,) = on(backend, backend.evolve, phi, np.full_like(phi, speed), then=settings)
+    (phi,) = on(backend, backend.evolve, phi, np.full_like(phi, speed), phi < np.inf, then=settings)
     k, j, i = (n // 2 for n in shape)
     rays = zip((phi[k:, j, i], phi[k, j:, i], phi[k, j, i:]), scales, strict=True)
     return [np.interp(0, ray, np.arange(len(ray)) / scale) for ray, scale in rays if len(ray) > 1]
@@ -142,9 +129,22 @@ def test_a_front_moves_at_its_speed(backend, speed):
 def test_a_grid_stops_once_converged_while_its_neighbour_runs_on(backend):
     phi = np.tile(np.arange(30, dtype=np.float32) - 4.5, (2, 1, 30, 1))
     speed = np.float32([0.01, 1])[:, None, None, None] * np.ones_like(phi)
-    evolved = on(backend, backend.evolve, phi, speed, then=(np.ones((2, 3), "f4"), 0, 0.5, 12, 3))
+    settings = np.ones((2, 3), "f4"), 0, 0.5, 12, 3
+    evolved = on(backend, backend.evolve, phi, speed, phi < np.inf, then=settings)
     moved = (phi - evolved)[:, 0, 15, 20]
     np.testing.assert_allclose(moved, [3 * 0.5 * 0.01, 12 * 0.5], atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_level_set_moves_only_within_its_band(backend, shape):
+    phi = np.float32(np.indices(shape)[2:].sum(axis=0) - 9.5)
+    square = np.ones((1, 3 if shape[1] > 1 else 1, 3, 3), bool)
+    near = [ndimage.binary_dilation(side, square, 2) for side in (phi < 0, phi > 0)]
+    band = near[0] & near[1]
+    parameters = replace(IMAGE, band=2)
+    moved = on(backend, steps.level_set, phi, np.ones_like(phi), then=(SCALES, parameters, backend))
+    inner = np.s_[:, 1:-1, 1:-1, 1:-1] if shape[1] > 1 else np.s_[:, :, 1:-1, 1:-1]
+    np.testing.assert_array_equal((moved != phi)[inner], band[inner])
 
 
 def test_clean_up_keeps_the_first_largest_piece_and_fills_it(backend):
@@ -163,14 +163,12 @@ def test_float_kernels_give_the_same_bits_on_both_backends(cpu, cuda, seed, slic
     rng = np.random.default_rng(seed)
     shape = 2, slices, rows, cols
     phi, speed = rng.uniform(-1, 1, (2, *shape)).astype(np.float32)
-    weights = rng.standard_normal((9, slices, 3, 3), np.float32)
     parameters = replace(IMAGE, level_set_steps=9, patience=1)
 
     def results(backend):
         return [
             on(backend, steps.diffuse, noise(shape, seed), then=(SCALES, parameters, backend)),
             on(backend, steps.level_set, phi, speed, then=(SCALES, parameters, backend)),
-            on(backend, backend.convolve, 1000 * phi, weights, weights[:, 0, 0, 0], then=(0.0,)),
         ]
 
     for ours, theirs in zip(results(cpu), results(cuda), strict=True):

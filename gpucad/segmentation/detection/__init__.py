@@ -1,1 +1,0 @@
-"""Finding the most lesion-like region of a scan, with no prompt."""
