@@ -17,7 +17,7 @@ from gpucad.arrays import Pixels
 from gpucad.backend import Backend
 from gpucad.errors import CaseError, NoLesionError, as_case_error
 from gpucad.features.measure import measure_lesions
-from gpucad.features.noise import is_noise_or_print
+from gpucad.features.noise import is_noise_or_print, roughness
 from gpucad.features.recipes import FEATURE_GROUPS
 from gpucad.features.sizes import lesion_sizes
 from gpucad.lesions import Box, Lesion, Plan, Result, whole_window
@@ -85,6 +85,7 @@ def scan_facts(scan: Scan, axis: int) -> dict[str, Any]:
         "shape": list(scan.pixels.shape),
         "digest": digest.hexdigest(),
         "fingerprint": fingerprint(scan.pixels),
+        "roughness": roughness(sliced[len(sliced) // 2]),
         "grey_mapping": scan.grey_mapping,
         "overlay_share": float(scan.overlay_share),
     }
@@ -250,7 +251,7 @@ def _measure(findings: Sequence[_Finding], plan: Plan, backend: Backend) -> None
     sound = [one for one in findings if one.result.status == "ok"]
     lesions = {one: (one.scan.turned, one.lesion) for one in sound if one.lesion is not None}
     groups = [FEATURE_GROUPS[name] for name in plan.groups]
-    measured = measure_lesions(list(lesions.values()), groups, backend)
+    measured = measure_lesions(list(lesions.values()), groups, backend, plan.substantial)
     for finding, samples in zip(lesions, measured, strict=True):
         result = finding.result
         if isinstance(samples, CaseError):

@@ -10,6 +10,7 @@ from PIL import Image
 from sklearn.metrics import recall_score, roc_auc_score
 
 import gpucad
+from gpucad.phantoms import phantom
 from tests.classifier.pictures import resized, screen
 from tests.classifier.synthetic import NAMES, cases, join
 
@@ -160,7 +161,7 @@ def test_a_model_with_covariates_needs_them(manifest, cli):
     assert "takes covariate age" in cli("score archive --model aged.json", code=1).last
 
 
-def test_a_model_of_textures_does_not_call_a_zoomed_scan(archive):
+def test_a_model_of_textures_does_not_call_a_zoomed_scan_or_noise(archive):
     model = gpucad.train(archive, recipe="ovarian", spacing=(1, 0.3, 0.3), **RUN)
     for path in archive.rglob("*.png"):
         image = Image.open(path)
@@ -170,6 +171,23 @@ def test_a_model_of_textures_does_not_call_a_zoomed_scan(archive):
     zoomed = gpucad.score(archive, model=model, spacing=(1, 0.2, 0.2), **RUN)
     assert zoomed["message"].str.startswith("unfamiliar: pixels of 0.2 mm").all()
     assert (zoomed["prediction"] == "review").all()
+
+    noise = np.random.default_rng(0).integers(256, size=(120, 120), dtype=np.uint8)
+    Image.fromarray(noise).save(archive / "benign/000.png")
+    assert "noise or print" in gpucad.score(archive, model=model, **RUN)["message"][0]
+
+
+def test_scoring_measures_only_the_slices_that_a_model_of_appearance_takes(archive):
+    model = gpucad.train(archive, recipe="full", kernel="linear", **RUN)
+    made = phantom("benign", 0, shape=(24, 80, 80), size=(0.5, 0.5, 0.5))
+    Path("volume").mkdir()
+    np.save("volume/scan.npy", made.pixels)
+    np.save("volume/scan_mask.npy", made.mask.astype(np.uint8))
+    table = gpucad.feature_table("volume", recipe="full", **RUN)
+    from_table = gpucad.score(table, model=model, **RUN)
+    from_pixels = gpucad.score("volume", "scores.csv", model=model, **RUN)
+    pd.testing.assert_frame_equal(from_pixels, from_table)
+    assert from_pixels["samples"][0] <= 9 < len(table)
 
 
 def test_random_labels_on_near_copies_give_chance(tmp_path):
