@@ -34,7 +34,7 @@ def evolve(
     """
     advance = _advance_2d if phi.shape[1] == 1 else _advance_3d
     rates = np.float32(curvature), np.float32(time_step)
-    evolved, rows = np.empty_like(phi), band.any(axis=3)
+    evolved, rows = np.empty_like(phi), np.asarray(band.any(axis=3))
     for index, start in enumerate(phi):
         now, after = start.copy(), start.copy()
         last_move = 0

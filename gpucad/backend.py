@@ -134,6 +134,12 @@ class Backend(Protocol):
     def sticks(self, grids: Array, offsets: Array) -> Array:
         """Return the uint8 mean of the brightest stick through each cell."""
 
+    def run_network(self, network: Path, images: Array) -> dict[str, Array]:
+        """Run an 8-bit ONNX graph on uint8 (images, rows, cols), whose sides are multiples of 16.
+
+        The outputs are uint8 (images, channels, rows, cols), by their names in the graph.
+        """
+
     def evolve(
         self,
         phi: Array,

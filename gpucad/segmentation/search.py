@@ -69,7 +69,8 @@ class Finding:
     def window(self, scan: Scan, slices: slice, bounds: Floats) -> Window:
         """Return some slices of the scan within ``bounds``, loosened."""
         _, rows, cols = scan.pixels.shape
-        box = slices, _loosened(*bounds[:2], rows), _loosened(*bounds[2:], cols)
+        top, bottom, left, right = bounds.tolist()
+        box = slices, _loosened(top, bottom, rows), _loosened(left, right, cols)
         return Window(scan.pixels, box, scan.proportions)
 
     def windows(self, scan: Scan) -> list[Window]:

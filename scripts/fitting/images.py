@@ -34,7 +34,7 @@ def list_images(data: Path, computed_masks: Path) -> pd.DataFrame:
 
 
 def read_brains(data: Path) -> list[np.ndarray]:
-    """Return two of RESECT's three volumes, as examples of another organ. The third stays unseen."""
+    """Return two of RESECT's three volumes, as examples of another organ. The third is unseen."""
     return [gpucad.read(data / "resect" / f"Case{number}.nii.gz").pixels for number in (1, 12)]
 
 

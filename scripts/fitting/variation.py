@@ -66,7 +66,7 @@ def padding(shape, rng):
 
 
 def warped(planes, rng, centre, step, side, border):
-    """Cut a square of ``side`` cells of ``step`` (x, y) pixels, sheared, bent and at times mirrored.
+    """Cut a square of ``side`` cells of ``step`` (x, y) pixels, sheared, bent and maybe mirrored.
 
     Up stays up, as shadows fall downwards.
     """
