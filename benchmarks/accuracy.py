@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from examples import Example, outlines
+from gpucad.segmentation.parameters import IMAGE
 from PIL import Image, ImageDraw, ImageFont
 from sklearn.metrics import roc_auc_score
 
 import gpucad
 from gpucad.archive.cases import Box
 from gpucad.features.recipes import RADIOLOGY
-from gpucad.segmentation.parameters import IMAGE
 
 SETS = ("busi", "bus-uclm")
 CORNERS = ["x0", "y0", "x1", "y1"]

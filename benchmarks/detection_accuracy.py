@@ -21,6 +21,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from examples import Example, load_examples, outlines
+from gpucad.segmentation.detection.detect import MIN_CONFIDENCE, best_candidate, detect_lesions
+from gpucad.segmentation.detection.network import load_network
+from gpucad.segmentation.parameters import IMAGE, Parameters
 
 from gpucad.archive.cases import Box, Case
 from gpucad.archive.scans import Scan
@@ -28,10 +31,7 @@ from gpucad.arrays import Pixels
 from gpucad.backend import select_backend
 from gpucad.errors import CaseError
 from gpucad.phantoms import phantom, speckle
-from gpucad.segmentation.detection.detect import MIN_CONFIDENCE, best_candidate, detect_lesions
-from gpucad.segmentation.detection.network import load_network
 from gpucad.segmentation.overlap import dice
-from gpucad.segmentation.parameters import IMAGE, Parameters
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
 from detector_examples import SETS, with_decoys

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from gpucad.segmentation.parameters import Parameters
 
 from gpucad.archive.cases import Case
 from gpucad.archive.load import load_case
@@ -13,7 +14,6 @@ from gpucad.backend import select_backend
 from gpucad.errors import CaseError
 from gpucad.lesions import Box, lesion_id, whole_window
 from gpucad.segmentation.outline import Prompt, outline_lesions
-from gpucad.segmentation.parameters import Parameters
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from examples import Example, load_examples, outlines
+from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
 
 from gpucad.archive.cases import Box, Case
 from gpucad.archive.scans import Scan
 from gpucad.bench.peers.segmentation import chan_vese, ellipse, simpleitk_contour
 from gpucad.phantoms import phantom
 from gpucad.segmentation.overlap import dice
-from gpucad.segmentation.parameters import IMAGE, VOLUME, Parameters
 from gpucad.segmentation.prompts import box_around
 
 SETS = ("busi", "bus-uclm")

@@ -58,8 +58,12 @@ def _normal_tissue(paths, shape, spacing, rng):
     """Fade between mosaics of normal images that drift sideways, with new speckle on each slice."""
     slices, rows, cols = shape
     per_key = round(KEY_MM / spacing[0])
-    keys = [_mosaic(paths, rows, cols + per_key * 2, spacing, rng) for _ in range(slices // per_key + 2)]
-    grains = [cv2.resize(g, (cols + 64, rows + 64)) for g in rng.normal(1, 0.07, (8, rows // 3, cols))]
+    keys = [
+        _mosaic(paths, rows, cols + per_key * 2, spacing, rng) for _ in range(slices // per_key + 2)
+    ]
+    grains = [
+        cv2.resize(g, (cols + 64, rows + 64)) for g in rng.normal(1, 0.07, (8, rows // 3, cols))
+    ]
     pixels = np.empty(shape, np.uint8)
     for z in range(slices):
         key, step = divmod(z, per_key)
@@ -94,13 +98,18 @@ def _faded(one, other, share):
 
 
 def _sweep(pixels, labels, number, grey, mask, across, centre, spacing, rng):
-    """Blend a picture into each slice, shrinking it towards the tips as an ellipsoid's sections do."""
+    """Blend a picture into each slice, shrinking it towards the tips as in an ellipsoid."""
     x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
     mm, reach = across / max(width, height), across / 2 * rng.uniform(0.7, 1)
     middle = np.array([x + width / 2, y + height / 2])
     near = cv2.GaussianBlur(mask, None, (width + height) / 20)
     weight, ring = np.maximum((3 * near).clip(0, 1), mask), (near > 0.02) & (mask == 0)
-    planes = [cv2.GaussianBlur(grey, None, 0.4 * spacing[2] / mm, sigmaY=0.3), weight, mask, 1.0 * ring]
+    planes = [
+        cv2.GaussianBlur(grey, None, 0.4 * spacing[2] / mm, sigmaY=0.3),
+        weight,
+        mask,
+        1.0 * ring,
+    ]
     size, gain = pixels.shape[:0:-1], None
     offsets = (np.arange(len(pixels)) * spacing[0] - centre[0]) / reach
     for z in sorted(np.flatnonzero(np.abs(offsets) < 1), key=lambda z: abs(offsets[z])):

@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between the layers."""
+"""Names for the arrays that pass between the layers, and two questions about them."""
 
 from typing import Any, TypeAlias
 
@@ -16,3 +16,14 @@ Array: TypeAlias = Any
 
 def is_on_device(array: Array) -> bool:
     return hasattr(array, "__cuda_array_interface__")
+
+
+def span(occupied: Array, margin: int = 0) -> slice:
+    """Return the range from the first true element to the last, widened as far as the ends allow.
+
+    It is empty if no element is true.
+    """
+    at = np.flatnonzero(occupied)
+    if not at.size:
+        return slice(0, 0)
+    return slice(max(int(at[0]) - margin, 0), min(int(at[-1]) + 1 + margin, len(occupied)))

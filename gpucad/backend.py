@@ -12,10 +12,10 @@ from typing import Literal, Protocol, TypeVar
 import numpy as np
 
 from gpucad.arrays import Array, Floats, Integers
+from gpucad.batch_layout import plane_table
+from gpucad.choices import BackendName, check_choice
 from gpucad.errors import BackendError
-from gpucad.planes import plane_table
-from gpucad.rings import feature_rings
-from gpucad.words import BackendName, check_word
+from gpucad.lbp_rings import feature_rings
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
@@ -176,7 +176,7 @@ def select_backend(name: BackendName) -> Backend:
 
 def resolve_backend(name: BackendName) -> Literal["cpu", "cuda"]:
     """Decide which backend a name means on this machine, without compiling anything."""
-    check_word("backend", name, BackendName)
+    check_choice("backend", name, BackendName)
     if name != "cpu" and gpu_count():
         return "cuda"
     if name == "cuda":

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpucad.archive.arrays import array_shape, as_case, as_spacing
 from gpucad.archive.cases import LoadedCase
+from gpucad.archive.from_arrays import array_shape, as_case, as_spacing
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array, is_on_device
 from gpucad.backend import Backend, select_backend
+from gpucad.choices import BackendName, Probe, Recipe, Region, check_choice
 from gpucad.errors import NoContourError, NoLesionError
 from gpucad.features.recipes import RECIPES, feature_names
 from gpucad.lesions import Plan, Result, default_region
 from gpucad.pipeline import analyse
-from gpucad.words import BackendName, Probe, Recipe, Region, check_word
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,9 +67,9 @@ def extract_features(
     """
     import pandas as pd
 
-    check_word("recipe", recipe, Recipe)
+    check_choice("recipe", recipe, Recipe)
     region = region or default_region(mask is not None, box is not None, recipe)
-    check_word("region", region, Region)
+    check_choice("region", region, Region)
     chosen = select_backend(backend)
     case = as_case(pixels, None if region == "auto" else mask, box, on_host=chosen.NAME == "cpu")
     result = measure_one(case, recipe, region, chosen)
@@ -119,7 +119,7 @@ def segment(
     (True, False)
     """
     if probe is not None:
-        check_word("probe", probe, Probe)
+        check_choice("probe", probe, Probe)
     chosen = select_backend(backend)
     case = as_case(pixels, None, box, on_host=chosen.NAME == "cpu")
     case = replace(case, spacing=as_spacing(spacing), probe=probe)

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpucad.arrays import Array, Floats, Integers, is_on_device
+from gpucad.arrays import Array, Floats, Integers, is_on_device, span
+from gpucad.choices import Recipe, Region
 from gpucad.errors import CaseError
-from gpucad.spans import span
-from gpucad.words import Recipe, Region
 
 # Ranges of slices, rows and columns, each with its start and stop.
 Window: TypeAlias = tuple[slice, ...]

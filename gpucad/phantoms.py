@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from gpucad.archive.scans import Spacing
 from gpucad.arrays import Floats, Mask, Pixels
-from gpucad.words import Label
+from gpucad.choices import Label
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,8 @@ from PIL import Image
 
 from gpucad.archive.scans import Scan
 from gpucad.archive.views import find_views, view_of, without_surroundings
-from gpucad.arrays import Floats, Mask, Pixels
+from gpucad.arrays import Floats, Mask, Pixels, span
 from gpucad.lesions import Window
-from gpucad.spans import span
 
 # By the axis that a plane cuts across.
 _PLANES = ("scan plane", "parallel to the skin", "across the slices")

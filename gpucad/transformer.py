@@ -10,18 +10,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from gpucad.archive.arrays import as_case
 from gpucad.archive.cases import Box, Case, LoadedCase
+from gpucad.archive.from_arrays import as_case
 from gpucad.archive.load import load_case
 from gpucad.archive.reader import read
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Floats
 from gpucad.backend import Backend, select_backend
+from gpucad.choices import BackendName, Recipe, Region, check_choice
 from gpucad.errors import CaseError, InputError
 from gpucad.features.recipes import feature_names
 from gpucad.in_memory import measure_one
 from gpucad.lesions import default_region
-from gpucad.words import BackendName, Recipe, Region, check_word
 
 OnError = Literal["raise", "nan"]
 
@@ -75,7 +75,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Iterable[Any]) -> Floats:
         """Return the features, shaped (cases, features)."""
-        check_word("on_error", self.on_error, OnError)
+        check_choice("on_error", self.on_error, OnError)
         pairs = _pairs(X, self.region)
         region = getattr(self, "region_", None) or self._region_of(pairs)
         backend = select_backend(self.backend)
@@ -107,9 +107,9 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         return tags
 
     def _region_of(self, pairs: list[tuple[Any, Any]]) -> Region:
-        check_word("recipe", self.recipe, Recipe)
+        check_choice("recipe", self.recipe, Recipe)
         if self.region is not None:
-            check_word("region", self.region, Region)
+            check_choice("region", self.region, Region)
             return self.region
         prompts = {_kind(prompt) for _, prompt in pairs}
         kinds = {default_region(kind == "mask", kind == "box", self.recipe) for kind in prompts}

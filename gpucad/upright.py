@@ -8,9 +8,9 @@ from gpucad.archive.axes import BEAMS, Turn
 from gpucad.archive.scans import Scan, View
 from gpucad.arrays import is_on_device
 from gpucad.backend import Backend
+from gpucad.choices import COMPUTED, Probe
 from gpucad.features.recipes import FEATURE_GROUPS
 from gpucad.lesions import Box, Lesion, Plan
-from gpucad.words import COMPUTED, Probe
 
 UNSURE = "the probe's side is unclear: give it with --probe"
 # A volume is sliced across its coarser lateral axis, if that is coarser by this factor.

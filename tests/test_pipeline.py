@@ -12,6 +12,7 @@ import gpucad
 from gpucad.archive import load
 from gpucad.archive.axes import Turn
 from gpucad.archive.cases import Case, LoadedCase
+from gpucad.choices import Probe
 from gpucad.engine.jobs import tasks_of
 from gpucad.errors import CaseError
 from gpucad.features.groups import FeatureGroup
@@ -20,7 +21,6 @@ from gpucad.features.sizes import lesion_sizes
 from gpucad.lesions import Lesion, Plan, Result
 from gpucad.phantoms import phantom, speckle
 from gpucad.pipeline import analyse, read_cases
-from gpucad.words import Probe
 
 # How an array whose probe is at the top would be stored with its probe on each side.
 STORED = {

@@ -10,9 +10,9 @@ import numpy as np
 from gpucad.archive.scan_file import check_shape
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
+from gpucad.choices import Probe
 from gpucad.errors import CaseError, InputError
 from gpucad.lesions import Box, Lesion
-from gpucad.words import Probe
 
 # For each side: the stored axis along which the beam runs, and whether it runs backwards.
 BEAMS: dict[Probe, tuple[int, bool]] = {

@@ -7,9 +7,9 @@ from typing import Any
 
 from gpucad.archive.outlines import Outline
 from gpucad.archive.scans import Scan
+from gpucad.choices import Label, Probe, Region
 from gpucad.lesions import Box, Lesion, scan_id
 from gpucad.reader_marks import Mark
-from gpucad.words import Label, Probe, Region
 
 # (z, y, x) in mm. None leaves a step as the header has it.
 GivenSpacing = tuple[float | None, float | None, float | None]

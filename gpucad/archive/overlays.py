@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.arrays import Array, Mask, Pixels
-from gpucad.spans import span
+from gpucad.arrays import Array, Mask, Pixels, span
 
 # Cb or Cr this far from zero, and from the tint, is an overlay. JPEG's noise stays below it.
 _COLOURED = 20

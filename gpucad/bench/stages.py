@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpucad.archive.arrays import is_on_device
+from gpucad.archive.from_arrays import is_on_device
 from gpucad.arrays import Array
 from gpucad.backend import Backend, select_backend
 from gpucad.bench import archive_stages, lesion_stages, texture_stages

@@ -4,13 +4,13 @@ import numpy as np
 
 from gpucad.arrays import Array
 from gpucad.backend import Backend
+from gpucad.batch_layout import plane_table
 from gpucad.bench.peers import texture as peers
 from gpucad.bench.workloads import Peer, Size, Workload, each, within
 from gpucad.features.autocovariance import autocovariance_features
 from gpucad.features.maps import laws_energy, lbp
 from gpucad.in_memory import extract_features
 from gpucad.phantoms import speckle
-from gpucad.planes import plane_table
 
 # scikit-image rounds exact ties either way, which moves up to 2% of its codes.
 TIES = 0.02

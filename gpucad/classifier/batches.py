@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
+from gpucad.choices import Recipe
 from gpucad.classifier.covariates import MISSING, Covariate, covariate_features, covariate_values
 from gpucad.errors import InputError
 from gpucad.features.recipes import (
@@ -19,7 +20,6 @@ from gpucad.features.recipes import (
 from gpucad.features.slices import substantial
 from gpucad.features.table import recipe_columns, table_dtypes, with_every_column
 from gpucad.reader_marks import FACT, RIGHT, WRONG_OUTLINE
-from gpucad.words import Recipe
 
 SPACING = ["spacing_z", "spacing_y", "spacing_x"]
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
+from gpucad.choices import Recipe, Region
 from gpucad.classifier.batches import SPACING, Batch, as_samples, first_rows, owners, read_batches
 from gpucad.classifier.columns import cell_texts, find_column, own_columns
 from gpucad.classifier.covariates import Covariate, covariate_features, define_covariates
@@ -23,7 +24,6 @@ from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import weighted_mean
 from gpucad.errors import InputError
 from gpucad.reader_marks import FACT, WRONG_OUTLINE
-from gpucad.words import Recipe, Region
 
 Chunks: TypeAlias = Callable[[], Iterable[pd.DataFrame]]
 

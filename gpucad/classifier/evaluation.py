@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Integers, Mask
+from gpucad.choices import BackendName, Recipe, SvmKernel
 from gpucad.classifier import comparisons
 from gpucad.classifier.batches import Batch, as_samples, read_batches
 from gpucad.classifier.cohort import Chunks, Cohort, case_means, check_labels, gather
@@ -22,7 +23,6 @@ from gpucad.classifier.svm import Library, svm_library
 from gpucad.classifier.training import fit_cases, in_steps, require_groups
 from gpucad.errors import InputError
 from gpucad.features.recipes import GROUPS, RECIPES
-from gpucad.words import BackendName, Recipe, SvmKernel
 
 _IDENTITY = ["label", "group", "grouped_by", "digest", "fingerprint"]
 

@@ -13,9 +13,10 @@ import pandas as pd
 
 from gpucad.arrays import Floats
 from gpucad.atomic import atomic_path
+from gpucad.choices import Recipe, Region
+from gpucad.classifier.as_json import checksum, from_json, members, to_json
 from gpucad.classifier.covariates import Covariate, compared_features, covariate_features
 from gpucad.classifier.familiar import Familiar
-from gpucad.classifier.storage import checksum, from_json, members, to_json
 from gpucad.classifier.svm import Library, Svm, decider
 from gpucad.errors import InputError
 from gpucad.features.recipes import (
@@ -26,7 +27,6 @@ from gpucad.features.recipes import (
     moved_since,
     versions_of,
 )
-from gpucad.words import Recipe, Region
 
 Selection: TypeAlias = Literal["portable", "t-test", "all"]
 

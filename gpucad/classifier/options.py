@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from gpucad.choices import SvmKernel, check_choice
 from gpucad.errors import InputError
-from gpucad.words import SvmKernel, check_word
 
 _FEWEST_SAMPLES = 20
 
@@ -41,7 +41,7 @@ class TrainingOptions:
     hold_out: str | None = None
 
     def __post_init__(self) -> None:
-        check_word("kernel", self.kernel, SvmKernel)
+        check_choice("kernel", self.kernel, SvmKernel)
         if self.sensitivity is not None and not 0 < self.sensitivity <= 1:
             raise InputError(
                 f"sensitivity must be above 0 and at most 1, such as 0.95, not {self.sensitivity}"

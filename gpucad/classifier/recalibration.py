@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Integers, Mask
+from gpucad.choices import BackendName
 from gpucad.classifier.calibration import OperatingPoint, operating_point
 from gpucad.classifier.evaluation import score_labelled, seen_in_training
 from gpucad.classifier.figures import FEW_GROUPS, figures
@@ -15,7 +16,6 @@ from gpucad.classifier.folds import deal_folds
 from gpucad.classifier.model import Calibration, Model, Site, SiteFigure, image_marks
 from gpucad.classifier.svm import svm_library
 from gpucad.errors import InputError
-from gpucad.words import BackendName
 
 _FOLDS = 10
 _ROUNDING = 1e-9

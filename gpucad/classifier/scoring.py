@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpucad.arrays import Floats, Integers, Mask
+from gpucad.choices import COMPUTED, BackendName
 from gpucad.classifier.batches import SPACING, Batch, as_samples, first_rows, read_batches
 from gpucad.classifier.blocks import serial_blas
 from gpucad.classifier.findings import findings
@@ -16,7 +17,6 @@ from gpucad.classifier.svm import Library, decider, svm_library
 from gpucad.errors import BackendError, InputError
 from gpucad.features.table import COLUMNS
 from gpucad.outputs.tables import most_suspicious
-from gpucad.words import COMPUTED, BackendName
 
 SCORE_COLUMNS: dict[str, str] = {
     "id": "str",

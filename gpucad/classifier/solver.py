@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucad.arrays import Floats, Mask
+from gpucad.choices import SvmKernel
 from gpucad.classifier.scaling import standardisation, whitening
 from gpucad.classifier.svm import DEGREE, Library, Svm, svc_class
-from gpucad.words import SvmKernel
 
 LOOSE, TIGHT = 1e-3, 1e-6
 

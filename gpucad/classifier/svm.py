@@ -10,9 +10,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gpucad.arrays import Floats
+from gpucad.choices import BackendName, SvmKernel
 from gpucad.classifier.blocks import BLOCK, blockwise
 from gpucad.errors import BackendError
-from gpucad.words import BackendName, SvmKernel
 
 Library: TypeAlias = Literal["cuML", "scikit-learn"]
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucad.arrays import Floats, Integers, Mask
+from gpucad.choices import BackendName, Recipe
 from gpucad.classifier.batches import SPACING
 from gpucad.classifier.blocks import serial_blas
 from gpucad.classifier.calibration import operating_point
@@ -32,13 +33,12 @@ from gpucad.classifier.model import (
 )
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
 from gpucad.classifier.pooling import pool, weighted_mean
-from gpucad.classifier.search import Choice, Split, inner_folds, out_of_fold, search, split
 from gpucad.classifier.solver import TIGHT
 from gpucad.classifier.svm import Library, Svm, decider, svm_library
+from gpucad.classifier.tuning import Choice, Split, inner_folds, out_of_fold, search, split
 from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, groups_of, versions_of
 from gpucad.version import __version__
-from gpucad.words import BackendName, Recipe
 
 STEPS = 100
 

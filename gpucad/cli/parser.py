@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Callable
 from typing import NoReturn, get_args
 
+from gpucad.choices import COMPUTED, BackendName, Probe, Recipe, Region, SvmKernel
 from gpucad.cli import handlers
 from gpucad.version import __version__
-from gpucad.words import COMPUTED, BackendName, Probe, Recipe, Region, SvmKernel
 
 _ARCHIVE = "a file, a folder or a manifest"
 _ARCHIVE_OR_TABLE = "a file, a folder, a manifest or a features table"

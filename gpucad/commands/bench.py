@@ -16,13 +16,13 @@ from gpucad.backend import Backend, resolve_backend, select_backend
 from gpucad.bench import summary as shown
 from gpucad.bench.stages import Timing, stages, time_stage
 from gpucad.bench.workloads import SIZES
+from gpucad.choices import BackendName, Recipe, Region
 from gpucad.commands.run import AnyPath, Run, versions
 from gpucad.commands.sources import Archive, open_source
 from gpucad.commands.summary import Summary
 from gpucad.engine.jobs import Execution
 from gpucad.engine.progress import progress
 from gpucad.errors import InputError
-from gpucad.words import BackendName, Recipe, Region
 
 if TYPE_CHECKING:
     from gpucad.bench.forecast import Forecast

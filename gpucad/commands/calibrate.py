@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from gpucad.choices import BackendName, Probe, Region
 from gpucad.classifier.model import Model, save_model
 from gpucad.classifier.options import TrainingOptions, check_seed
 from gpucad.classifier.recalibration import calibrate_model, check_aims
@@ -15,7 +16,6 @@ from gpucad.commands.score import use_model
 from gpucad.commands.sources import Input, open_source
 from gpucad.commands.summary import Summary
 from gpucad.engine.jobs import Execution
-from gpucad.words import BackendName, Probe, Region
 
 if TYPE_CHECKING:
     from distributed import Client

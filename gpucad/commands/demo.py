@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from gpucad.atomic import atomic_path
+from gpucad.choices import BackendName, Label
 from gpucad.commands.run import AnyPath, user_path
 from gpucad.commands.score import score
 from gpucad.commands.summary import Summary
 from gpucad.commands.train import train
 from gpucad.errors import InputError
 from gpucad.phantoms import Phantom, phantom, wide_phantom
-from gpucad.words import BackendName, Label
 
 NOTICE = "SYNTHETIC: these are generated speckle phantoms, and say nothing about real accuracy."
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gpucad.choices import BackendName, Probe, Recipe, Region, SvmKernel
 from gpucad.classifier.columns import ColumnNames, name_list
 from gpucad.classifier.comparisons import read_opinion, read_subgroups
 from gpucad.classifier.evaluation import cross_validate, external_test
@@ -25,7 +26,6 @@ from gpucad.commands.summary import Summary
 from gpucad.engine.jobs import Execution
 from gpucad.engine.progress import progress
 from gpucad.errors import InputError
-from gpucad.words import BackendName, Probe, Recipe, Region, SvmKernel
 
 if TYPE_CHECKING:
     from distributed import Client

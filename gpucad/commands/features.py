@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from gpucad.choices import BackendName, Probe, Recipe, Region
 from gpucad.commands.outputs import claim_tables, table_path
 from gpucad.commands.run import AnyPath, Run
 from gpucad.commands.sources import Input, holds_features, open_source
 from gpucad.commands.summary import Summary
 from gpucad.engine.jobs import Execution
 from gpucad.errors import InputError
-from gpucad.words import BackendName, Probe, Recipe, Region
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -16,11 +16,11 @@ from PIL import Image
 
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
+from gpucad.choices import BackendName, Probe
 from gpucad.classifier.model import Model
 from gpucad.commands.run import AnyPath
 from gpucad.commands.score import score_one_scan
 from gpucad.errors import InputError
-from gpucad.words import BackendName, Probe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

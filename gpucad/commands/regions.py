@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gpucad.archive.cases import Case
+from gpucad.choices import COMPUTED, Recipe, Region
 from gpucad.commands.summary import counted, listing
 from gpucad.errors import InputError
 from gpucad.lesions import default_region
-from gpucad.words import COMPUTED, Recipe, Region
 
 _DRAWN, _BOX, _NOTHING = "with a mask", "with only a box", "with no mask or box"
 _SEGMENTED: dict[str, Region] = {f"segmented with region {name}": name for name in COMPUTED}

@@ -13,14 +13,15 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from gpucad.archive.arrays import as_spacing
 from gpucad.archive.cases import NO_SPACING, Case
 from gpucad.archive.finding import find_cases, source_name
 from gpucad.archive.finding.labels import apply_labels
 from gpucad.archive.finding.walk import UNREADABLE
+from gpucad.archive.from_arrays import as_spacing
 from gpucad.archive.names import printable
 from gpucad.atomic import atomic_path
 from gpucad.backend import resolve_backend
+from gpucad.choices import BackendName, Probe, check_choice
 from gpucad.commands.summary import Summary, counted
 from gpucad.engine.jobs import Execution
 from gpucad.engine.progress import say
@@ -28,7 +29,6 @@ from gpucad.errors import InputError
 from gpucad.features.recipes import DEFINITIONS_VERSION, EVERY_FEATURE
 from gpucad.features.table import COLUMNS
 from gpucad.version import __version__
-from gpucad.words import BackendName, Probe, check_word
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -62,7 +62,7 @@ class Run:
     facts: dict[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_word("backend", self.execution.backend, BackendName)
+        check_choice("backend", self.execution.backend, BackendName)
 
     @property
     def local_backend(self) -> BackendName:
@@ -104,7 +104,7 @@ class Run:
         """Give every case the spacing and the probe's side that its own row leaves open."""
         steps = as_spacing(spacing)
         if probe is not None:
-            check_word("probe", probe, Probe)
+            check_choice("probe", probe, Probe)
         if steps == NO_SPACING and probe is None:
             return
         self.facts |= {"spacing": steps, "probe": probe}

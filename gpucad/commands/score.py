@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from gpucad.archive.arrays import as_case
 from gpucad.archive.cases import Case
+from gpucad.archive.from_arrays import as_case
 from gpucad.archive.masks import MAX_LABELS
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
+from gpucad.choices import BackendName, Probe, Region
 from gpucad.classifier.model import Model, load_model, model_path
 from gpucad.classifier.scoring import Scored, applied_by, score_chunks
 from gpucad.commands.dicom_export import DicomExport
@@ -29,7 +30,6 @@ from gpucad.engine.jobs import Execution
 from gpucad.errors import InputError
 from gpucad.lesions import Lesion, Result
 from gpucad.outputs.tables import lesion_table, patient_table
-from gpucad.words import BackendName, Probe, Region
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -12,6 +12,7 @@ import pandas as pd
 
 from gpucad.archive.axes import check_axis
 from gpucad.archive.finding.manifest import relative_to
+from gpucad.choices import BackendName, Probe, Region
 from gpucad.commands.outputs import claim_folder
 from gpucad.commands.regions import region_for_segmenting, unused_prompts
 from gpucad.commands.report import claim_report, for_report, report_path, why_no_pictures
@@ -22,7 +23,6 @@ from gpucad.engine.jobs import Execution
 from gpucad.lesions import Plan
 from gpucad.outputs.tables import mask_table
 from gpucad.tables.write import write_table
-from gpucad.words import BackendName, Probe, Region
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
-from gpucad.archive.arrays import as_case
 from gpucad.archive.axes import check_axis
 from gpucad.archive.cases import Case, LoadedCase, whole_scans
+from gpucad.archive.from_arrays import as_case
 from gpucad.archive.patients import is_outdated
 from gpucad.archive.scans import Scan
 from gpucad.archive.series import header_patient
 from gpucad.arrays import Array
 from gpucad.backend import resolve_backend, select_backend
+from gpucad.choices import Probe, Recipe, Region, check_choice
 from gpucad.commands.regions import region_for_model, region_for_recipe, unused_prompts
 from gpucad.commands.run import AnyPath, Run, user_path
 from gpucad.commands.summary import counted
@@ -29,7 +30,6 @@ from gpucad.outputs.tables import feature_chunks
 from gpucad.reader_marks import FACT, apply_marks, without_dismissed
 from gpucad.tables.read import column_names, read_table
 from gpucad.tables.write import BLOCK_ROWS
-from gpucad.words import Probe, Recipe, Region, check_word
 
 if TYPE_CHECKING:
     from gpucad.classifier.model import Model
@@ -206,9 +206,9 @@ def open_source(
 ) -> Archive | Table:
     """Find an input's cases and settle how to measure them, for a recipe or as a model needs."""
     recipe, needed = (use, ()) if isinstance(use, str) else (use.recipe, use.needed)
-    check_word("recipe", recipe, Recipe)
+    check_choice("recipe", recipe, Recipe)
     if region is not None:
-        check_word("region", region, Region)
+        check_choice("region", region, Region)
     check_axis(axis or 0)
     if not isinstance(use, str) and axis not in (None, use.axis):
         if use.axis or not use.substantial:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
+from gpucad.choices import BackendName, Probe, Recipe, Region, SvmKernel
 from gpucad.classifier.columns import ColumnNames, name_list
 from gpucad.classifier.copies import has_copy, read_fitted_on
 from gpucad.classifier.model import APPEARANCE, Model, describe, save_model
@@ -18,7 +19,6 @@ from gpucad.commands.sources import Input, open_source
 from gpucad.commands.summary import Summary
 from gpucad.engine.jobs import Execution
 from gpucad.engine.progress import progress
-from gpucad.words import BackendName, Probe, Recipe, Region, SvmKernel
 
 if TYPE_CHECKING:
     from distributed import Client

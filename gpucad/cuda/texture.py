@@ -4,9 +4,9 @@ import cupy
 import numpy as np
 
 from gpucad.arrays import Array, Integers
+from gpucad.batch_layout import plane_table
 from gpucad.cuda.launch import blocks_for, launch
 from gpucad.cuda.tiles import THREADS, tiling
-from gpucad.planes import plane_table
 
 
 def texture_sums(

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpucad.archive.cases import Case
+from gpucad.choices import BackendName, Region
 from gpucad.errors import InputError
 from gpucad.features.recipes import RECIPES, versions_of
 from gpucad.lesions import Plan
 from gpucad.version import __version__
-from gpucad.words import BackendName, Region
 
 if TYPE_CHECKING:
     from distributed import Client

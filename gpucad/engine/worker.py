@@ -20,11 +20,11 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from gpucad.archive.cases import LoadedCase
 from gpucad.archive.patients import adopt_secret
 from gpucad.backend import Backend, resolve_backend, select_backend
+from gpucad.choices import BackendName
 from gpucad.engine.jobs import Job, Task, installed_version, resized, take_batch
 from gpucad.engine.journal import Entry, stamp_companions
 from gpucad.errors import BackendError, CaseError, GpucadError, as_case_error
 from gpucad.lesions import Plan, Result
-from gpucad.words import BackendName
 
 # The work measured in one call: enough to hide the call on a core, or to fill a GPU.
 GROUP_WORK = {"cpu": 1 << 21, "cuda": 1 << 27}

@@ -2,14 +2,14 @@
 
 from math import floor
 
-from gpucad.archive.arrays import array_shape, as_case, is_on_device
+from gpucad.archive.from_arrays import array_shape, as_case, is_on_device
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array
 from gpucad.backend import Backend, select_backend
+from gpucad.choices import BackendName
 from gpucad.errors import InputError
 from gpucad.features.slabs import REACH
-from gpucad.rings import ring
-from gpucad.words import BackendName
+from gpucad.lbp_rings import ring
 
 MOST_POINTS = 32
 LARGEST_RADIUS = 32

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.archive.arrays import is_on_device
+from gpucad.archive.from_arrays import is_on_device
 from gpucad.arrays import Array, Floats, Integers
 from gpucad.backend import Backend
+from gpucad.batch_layout import AXIS, WINDOW, layout
 from gpucad.features.sections import Section, pack_masks, shape_sums
-from gpucad.planes import AXIS, WINDOW, layout
 
 RADIUS = 40  # cells: the radius of a disc with the lesion's area
 SURROUND = 48  # cells kept on each side of the lesion

@@ -13,9 +13,9 @@ import numpy as np
 
 from gpucad.arrays import Floats, Integers
 from gpucad.backend import Backend
+from gpucad.batch_layout import PATCH, region_table
 from gpucad.features.patches import RADIUS, Patches, lesion_patches
 from gpucad.features.sections import Section, ShapeSums, shape_sums
-from gpucad.planes import PATCH, region_table
 
 # Where a zone lies about the fitted ellipse. BESIDE is on the rows of the zone that is UNDER it.
 _ANYWHERE, _ABOVE, _UNDER, _BESIDE = range(4)

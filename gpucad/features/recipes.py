@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from gpucad.choices import COMPUTED, Recipe, Region, check_choice
 from gpucad.features.groups import (
     APPEARANCE,
     AUTOCOVARIANCE,
@@ -13,7 +14,6 @@ from gpucad.features.groups import (
 )
 from gpucad.features.volume import VOLUME
 from gpucad.networks.runtime import digest
-from gpucad.words import COMPUTED, Recipe, Region, check_word
 
 # Of the rules that all groups share, such as what a sample is. Each group has a version of its own.
 DEFINITIONS_VERSION = 1
@@ -48,7 +48,7 @@ PORTABLE = (*RADIOLOGY, "appearance_malignancy")
 
 def feature_names(recipe: Recipe) -> tuple[str, ...]:
     """Return a recipe's feature columns, in table order."""
-    check_word("recipe", recipe, Recipe)
+    check_choice("recipe", recipe, Recipe)
     return columns_of(RECIPES[recipe])
 
 

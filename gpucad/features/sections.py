@@ -9,8 +9,8 @@ import numpy as np
 
 from gpucad.arrays import Array, Floats, Integers, Mask
 from gpucad.backend import Backend
+from gpucad.batch_layout import layout, region_table
 from gpucad.errors import CaseError
-from gpucad.planes import layout, region_table
 
 _MOST_OBLONG = 32  # the greatest ratio of a pixel's sides that is believed
 

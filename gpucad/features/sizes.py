@@ -8,9 +8,9 @@ from gpucad.archive.axes import BEAMS
 from gpucad.archive.scans import Scan
 from gpucad.archive.views import crop, find_views, view_of
 from gpucad.arrays import Floats, Mask
+from gpucad.choices import Probe
 from gpucad.features.table import CENTRE
 from gpucad.lesions import Lesion
-from gpucad.words import Probe
 
 
 def lesion_sizes(scan: Scan, lesion: Lesion, probe: Probe = "top") -> dict[str, float]:

@@ -10,8 +10,8 @@ from gpucad.archive.calipers import find_marks
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array, Floats, Integers, Mask
 from gpucad.backend import Backend, texture_totals
+from gpucad.batch_layout import plane_table
 from gpucad.lesions import Lesion, Window
-from gpucad.planes import plane_table
 
 # How far from a pixel its texture is read: 3 for the Laws window, and 1 for the masks.
 REACH = 4

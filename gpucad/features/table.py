@@ -11,9 +11,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
+from gpucad.choices import Recipe
 from gpucad.errors import InputError
 from gpucad.features.recipes import EVERY_FEATURE, feature_names, first_released_names
-from gpucad.words import Recipe
 
 if TYPE_CHECKING:
     import pandas as pd

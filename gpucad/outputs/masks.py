@@ -17,7 +17,7 @@ import xxhash
 
 from gpucad.archive.cases import Case, LoadedCase
 from gpucad.archive.load import case_files
-from gpucad.archive.write import write_mask
+from gpucad.archive.mask_writer import write_mask
 from gpucad.arrays import Pixels
 from gpucad.errors import GpucadError, InputError, as_case_error
 from gpucad.features.sizes import lesion_sizes

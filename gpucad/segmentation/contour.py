@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucad.arrays import Array
+from gpucad.batch_layout import layout
 from gpucad.errors import CaseError, NoContourError
 from gpucad.networks.runtime import ODDS_UNITS, run
-from gpucad.planes import layout
 from gpucad.segmentation import steps
 from gpucad.segmentation.steps import Parameters
 from gpucad.segmentation.windows import Grid, Window, cell_scales, sample

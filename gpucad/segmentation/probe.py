@@ -13,9 +13,9 @@ import numpy as np
 
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array, Floats
+from gpucad.choices import Probe
 from gpucad.networks.runtime import chance, pooled, run
 from gpucad.segmentation.windows import Grid, Window, sample
-from gpucad.words import Probe
 
 if TYPE_CHECKING:
     from gpucad.backend import Backend

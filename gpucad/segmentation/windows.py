@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpucad.archive.scans import Spacing
 from gpucad.arrays import Array, Integers
-from gpucad.planes import layout
+from gpucad.batch_layout import layout
 
 if TYPE_CHECKING:
     from gpucad.backend import Backend

@@ -5,8 +5,8 @@ from lesion_masks import loaded_masks
 from scan_files import CONTAINERS, noise
 
 from gpucad.archive.cases import Case
+from gpucad.archive.mask_writer import mask_suffix, write_mask
 from gpucad.archive.reader import read
-from gpucad.archive.write import mask_suffix, write_mask
 
 
 def round_trip(image, folder):

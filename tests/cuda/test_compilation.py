@@ -9,7 +9,7 @@ import pytest
 from emulator.kernels import KERNEL
 
 import gpucad
-from gpucad.rings import feature_rings
+from gpucad.lbp_rings import feature_rings
 
 FILES = sorted(Path(gpucad.__file__).with_name("cuda").glob("*.cu"))
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
-from gpucad.planes import layout
+from gpucad.batch_layout import layout
 from gpucad.segmentation import steps
 from gpucad.segmentation.contour import solid_lesion
 from gpucad.segmentation.steps import IMAGE

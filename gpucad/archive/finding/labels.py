@@ -10,9 +10,9 @@ from gpucad.archive.cases import Case
 from gpucad.archive.finding.boxes import read_boxes
 from gpucad.archive.finding.matching import match_rows
 from gpucad.archive.finding.roles import LABELS
+from gpucad.choices import Label
 from gpucad.errors import InputError
 from gpucad.tables.sheets import Headings, Row, Sheet, fold_heading, read_sheet
-from gpucad.words import Label
 
 IMAGE_HEADINGS = (
     *("image", "image path", "image file", "image filename", "image name"),

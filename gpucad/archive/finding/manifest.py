@@ -27,11 +27,11 @@ from gpucad.archive.finding.roles import LABELS
 from gpucad.archive.names import printable, without_suffix
 from gpucad.archive.reader import open_scan
 from gpucad.archive.scan_file import reading
+from gpucad.choices import COMPUTED, Probe, Region
 from gpucad.errors import CaseError
 from gpucad.reader_marks import COLUMN as MARKS
 from gpucad.reader_marks import VERDICTS, Mark, marks_cell, read_marks
 from gpucad.tables.sheets import Headings, Row, Sheet, fold_heading, read_sheet
-from gpucad.words import COMPUTED, Probe, Region
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpucad.archive.names import fold
-from gpucad.words import Label
+from gpucad.choices import Label
 
 _LABEL_WORDS: dict[str, Label | None] = {
     "benign": "benign",

@@ -4,11 +4,11 @@ import numpy as np
 
 from gpucad.arrays import Array, Floats, Integers
 from gpucad.backend import Backend
+from gpucad.batch_layout import plane_table
 from gpucad.features.autocovariance import autocovariance_features
 from gpucad.features.texture import counted_pixels, texture_features
 from gpucad.features.volume.voxels import Voxels
-from gpucad.planes import plane_table
-from gpucad.rings import feature_rings
+from gpucad.lbp_rings import feature_rings
 
 FEWEST_VOXELS = 64
 

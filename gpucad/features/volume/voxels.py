@@ -10,7 +10,7 @@ import numpy as np
 from gpucad.archive.scans import Spacing
 from gpucad.arrays import Array, Integers, Mask
 from gpucad.backend import Backend
-from gpucad.planes import layout
+from gpucad.batch_layout import layout
 from gpucad.segmentation.windows import SUBPIXELS
 
 VOXEL_MM = 0.25

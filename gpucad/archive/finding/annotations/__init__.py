@@ -22,8 +22,8 @@ from gpucad.archive.finding.roles import class_label
 from gpucad.archive.outlines import Outline
 from gpucad.archive.reader import open_scan
 from gpucad.archive.scan_file import reading
+from gpucad.choices import Label
 from gpucad.errors import CaseError
-from gpucad.words import Label
 
 # A format's suffix, and patterns that its content matches.
 _FORMATS: dict[str, tuple[str, *tuple[bytes, ...]]] = {

@@ -1,4 +1,4 @@
-"""The closed vocabularies that commands, tables and models share."""
+"""The values that options such as ``--region`` take, which tables and models record too."""
 
 from typing import Literal, TypeAlias, get_args
 
@@ -16,7 +16,7 @@ SvmKernel: TypeAlias = Literal["linear", "poly", "rbf", "sigmoid"]
 COMPUTED: tuple[Region, ...] = ("box", "auto")
 
 
-def check_word(kind: str, word: object, vocabulary: object) -> None:
-    """Refuse a word that is not in one of the vocabularies above."""
-    if word not in get_args(vocabulary):
-        raise InputError(f"unknown {kind} {word!r}: choose from {', '.join(get_args(vocabulary))}")
+def check_choice(option: str, value: object, choices: object) -> None:
+    """Refuse a value that is not among the choices of one of the types above."""
+    if value not in get_args(choices):
+        raise InputError(f"unknown {option} {value!r}: choose from {', '.join(get_args(choices))}")

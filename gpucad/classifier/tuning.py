@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import expit
 
 from gpucad.arrays import Floats, Integers, Mask
+from gpucad.choices import SvmKernel
 from gpucad.classifier.batches import owners
 from gpucad.classifier.calibration import fit_sigmoid
 from gpucad.classifier.cohort import LONG_CASE, Cohort
@@ -30,7 +31,6 @@ from gpucad.classifier.selection import contrast, select
 from gpucad.classifier.solver import LOOSE, Parameters, balanced, fit_svm
 from gpucad.classifier.svm import Library, Svm, decider
 from gpucad.features.recipes import PORTABLE, RADIOLOGY
-from gpucad.words import SvmKernel
 
 # Each group's loss under each choice, the preferred choice first.
 Losses: TypeAlias = dict["Choice", Floats]
