@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between the layers, and two questions about them."""
+"""Names for the arrays that pass between the layers, and what any layer asks of one."""
 
 from typing import Any, TypeAlias
 
@@ -16,6 +16,10 @@ Array: TypeAlias = Any
 
 def is_on_device(array: Array) -> bool:
     return hasattr(array, "__cuda_array_interface__")
+
+
+def to_host(array: Array) -> Array:
+    return array.get() if is_on_device(array) else array
 
 
 def span(occupied: Array, margin: int = 0) -> slice:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpucad.arrays import Array, Floats, Integers, is_on_device, span
+from gpucad.arrays import Array, Floats, Integers, is_on_device, span, to_host
 from gpucad.choices import Recipe, Region
 from gpucad.errors import CaseError
 
@@ -89,7 +89,7 @@ class Lesion:
     def tight(self) -> Self:
         """Return it cropped to what its mask marks, and on the host."""
         assert self.mask is not None
-        mask = self.mask.get() if is_on_device(self.mask) else self.mask
+        mask = to_host(self.mask)
         slices = span(mask.any(axis=(1, 2)))
         footprint = mask[slices].any(axis=0)
         inner = slices, span(footprint.any(axis=1)), span(footprint.any(axis=0))

@@ -25,6 +25,7 @@ from gpucad.upright import Upright, Views
 
 # No lesion that a search may report is longer or shorter, or covers more of its view.
 LONGEST_MM, SHORTEST_MM, LARGEST_SHARE = 100, 2, 0.75
+IMPLAUSIBLE = "implausible outline"
 
 
 @dataclass(eq=False)
@@ -165,7 +166,11 @@ def _prompts(case: LoadedCase, views: Views, plan: Plan) -> Iterator[_Finding]:
         # The labels that `segment` wrote are the lesions of one search.
         for place, mask in enumerate(case.masks, start=1):
             number = int(mask.name) if mask.name.isdigit() else place
-            yield as_drawn(replace(mask, name="", number=number))
+            one = as_drawn(replace(mask, name="", number=number))
+            # A person may have drawn it so, and then it is measured all the same.
+            if one.lesion and (doubt := _implausible(one.lesion, one.scan.turned)):
+                one.result.review = f"{IMPLAUSIBLE}: {doubt}"
+            yield one
     elif case.is_outlined or plan.region == "mask":
         if not case.masks:
             raise CaseError("no mask", "region mask needs a drawn mask for every case")
@@ -231,7 +236,7 @@ def _searched(views: dict[_Finding, list[Lesion] | CaseError], backend: Backend)
     for number, (view, lesion) in enumerate(found, start=1):
         result = replace(view.result, facts=dict(view.result.facts))
         if doubt := _implausible(lesion, view.scan.turned):
-            result.fail(CaseError("implausible outline", doubt, review=True))
+            result.fail(CaseError(IMPLAUSIBLE, doubt, review=True))
         ranked.append(replace(view, result=result, lesion=replace(lesion, number=number)))
     return ranked
 

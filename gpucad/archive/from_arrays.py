@@ -11,7 +11,7 @@ from gpucad.archive.cases import NO_SPACING, GivenSpacing, LoadedCase
 from gpucad.archive.reader import decode
 from gpucad.archive.scan_file import Stored
 from gpucad.archive.scans import MAX_SIDE, Scan
-from gpucad.arrays import Array, is_on_device
+from gpucad.arrays import Array, is_on_device, to_host
 from gpucad.errors import CaseError, InputError
 from gpucad.lesions import Box, Lesion
 
@@ -35,7 +35,7 @@ def as_scan(pixels: Scan | Array) -> Scan:
     if stack.dtype == np.uint8 and stack.ndim == 3:
         return replace(pixels, pixels=stack) if is_scan else Scan(stack)
     # The mapping exists once, on the host, so that both backends see the same grey levels.
-    grey = decode(Stored(stack.shape[:3], lambda: iter([_on_host(stack)])))
+    grey = decode(Stored(stack.shape[:3], lambda: iter([to_host(stack)])))
     return replace(pixels, pixels=grey.pixels, grey_mapping=grey.grey_mapping) if is_scan else grey
 
 
@@ -52,7 +52,7 @@ def as_case(
     """Check a caller's pixels and prompts. ``on_host`` fetches any that are on a device."""
     scan = as_scan(pixels)
     if on_host:
-        scan = replace(scan, pixels=_on_host(scan.pixels))
+        scan = replace(scan, pixels=to_host(scan.pixels))
     masks = () if mask is None else (Lesion.around(_as_mask(mask, scan.pixels.shape, on_host)),)
     return LoadedCase(scan, masks, None if box is None else _as_box(box))
 
@@ -68,10 +68,6 @@ def as_spacing(spacing: Sequence[float] | None) -> GivenSpacing:
     if len(steps) not in (2, 3) or not all(step is None or 0 < step < inf for step in steps):
         raise InputError(f"spacing must be three positive sizes in mm, (z, y, x), not {spacing}")
     return steps[0] if len(steps) == 3 else None, steps[-2], steps[-1]
-
-
-def _on_host(array: Array) -> Array:
-    return array.get() if is_on_device(array) else array
 
 
 def _as_numbers(given: Scan | Array, name: str) -> Array:
@@ -91,7 +87,7 @@ def _as_mask(mask: Scan | Array, shape: tuple[int, ...], on_host: bool) -> Array
     values = _as_numbers(mask, "the mask")
     if values.shape not in (shape, shape[1:], (1, *shape[1:])):
         raise InputError(f"the mask is shaped {values.shape}, but the pixels {shape}")
-    inside = _on_host(values) if on_host else values
+    inside = to_host(values) if on_host else values
     # The CPU kernels multiply by a mask's bytes, and Pillow's 1-bit images store True as 255.
     if inside.dtype != bool:
         inside = inside > 0

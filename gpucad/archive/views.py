@@ -15,7 +15,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpucad.archive.scans import Scan, View
-from gpucad.arrays import Array, Pixels, is_on_device
+from gpucad.arrays import Array, Pixels, to_host
 
 # Half-open ranges of lines, and a rectangle as its rows and columns.
 _Runs: TypeAlias = list[tuple[int, int]]
@@ -40,12 +40,12 @@ def find_views(scan: Scan) -> list[View]:
     is_volume = count > 1 and not scan.is_cine
     if is_volume and _is_speckled_to_its_edges(scan.pixels[count // 2]):
         return list(regions)
-    sample = _on_host(scan.pixels[count // (2 * _SLICES) :: -(-count // _SLICES)])
+    sample = to_host(scan.pixels[count // (2 * _SLICES) :: -(-count // _SLICES)])
     picture = sample.max(axis=0)
     views = _views_in(picture, regions, scan)
     if count > len(sample) and [view[:2] for view in views] != [region[:2] for region in regions]:
         # What the sample leaves blank may be tissue in another slice.
-        brightest = _on_host(scan.pixels.max(axis=0))
+        brightest = to_host(scan.pixels.max(axis=0))
         views = _views_in(
             np.where(picture == sample.min(axis=0), brightest, picture), regions, scan
         )
@@ -103,13 +103,9 @@ def _is_speckled_to_its_edges(image: Array) -> bool:
     rows, cols = image.shape
     if min(rows, cols) < _NARROWEST:
         return True
-    edges = (*_on_host(image[:: rows - 1]), *_on_host(image[:, :: cols - 1]).T)
+    edges = (*to_host(image[:: rows - 1]), *to_host(image[:, :: cols - 1]).T)
     steps = (np.abs(np.diff(edge.astype(np.int16))) for edge in edges)
     return all(2 * np.count_nonzero(step > 3) > len(step) for step in steps)
-
-
-def _on_host(array: Array) -> Array:
-    return array.get() if is_on_device(array) else array
 
 
 def _views_in(picture: Pixels, regions: Sequence[View], scan: Scan) -> list[View]:

@@ -5,8 +5,8 @@ from math import isfinite, prod
 import numpy as np
 
 from gpucad.archive.axes import BEAMS
-from gpucad.archive.scans import Scan
-from gpucad.archive.views import crop, find_views, view_of
+from gpucad.archive.scans import Scan, View
+from gpucad.archive.views import find_views, view_of
 from gpucad.arrays import Floats, Mask
 from gpucad.choices import Probe
 from gpucad.features.table import CENTRE
@@ -35,13 +35,10 @@ def lesion_sizes(scan: Scan, lesion: Lesion, probe: Probe = "top") -> dict[str, 
         return sizes
 
     corner = np.array(lesion.corner)
-    if not is_volume:
-        # A second view may have another zoom, and a border is no depth.
-        _, y, x = corner + np.array(mask.shape) / 2
-        view = view_of(find_views(scan), y, x)
-        scan = crop(scan, view)
-        corner[1:] -= view.rows.start, view.cols.start
-    steps = np.array(scan.spacing)
+    # A second view may have another zoom, and a border is no depth.
+    _, y, x = corner + np.array(mask.shape) / 2
+    view = view_of(find_views(scan), y, x)
+    steps = np.array(view.spacing)
     if is_solid:
         sizes["volume_mm3"] = prod(scan.spacing) * int(np.count_nonzero(mask))
     else:
@@ -58,7 +55,7 @@ def lesion_sizes(scan: Scan, lesion: Lesion, probe: Probe = "top") -> dict[str, 
         lengths |= {"middle_mm": diameters[1]} if is_solid else {}
     beam, is_backwards = BEAMS[probe]
     if steps[beam]:
-        lengths["depth_mm"] = _depth(scan, centre, beam, is_backwards) * steps[beam]
+        lengths["depth_mm"] = _depth(scan, view, centre, beam, is_backwards) * steps[beam]
     if scan.affine is not None and (is_solid or len(scan.pixels) == 1):
         # A header whose spacing is a placeholder, or was overridden, places nothing rightly.
         stated = np.linalg.norm(scan.affine[:3, 2::-1], axis=0)
@@ -99,13 +96,13 @@ def _diameters(mask: Mask, covariance: Floats, steps: Floats) -> Floats:
     return np.sort(np.ptp(ends @ axes, axis=0) + np.abs(axes).max(axis=0))[::-1]
 
 
-def _depth(scan: Scan, centre: Floats, beam: int, is_backwards: bool) -> float:
+def _depth(scan: Scan, view: View, centre: Floats, beam: int, is_backwards: bool) -> float:
     """How many steps a point lies from where the tissue begins on its beam."""
-    size = scan.pixels.shape[beam]
-    steps = size - 0.5 - centre[beam] if is_backwards else centre[beam] + 0.5
+    shown = (slice(0, len(scan.pixels)), view.rows, view.cols)[beam]
+    steps = shown.stop - 0.5 - centre[beam] if is_backwards else centre[beam] + 0.5 - shown.start
     if scan.tissue is None:
         return steps
     inside = np.rint(centre).astype(int).clip(0, np.array(scan.pixels.shape) - 1)
-    line = tuple(slice(None) if axis == beam else at for axis, at in enumerate(inside))
+    line = tuple(shown if axis == beam else at for axis, at in enumerate(inside))
     tissue = np.broadcast_to(scan.tissue, scan.pixels.shape)[line]
     return max(steps - int(tissue[:: -1 if is_backwards else 1].argmax()), 0.0)

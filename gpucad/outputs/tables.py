@@ -91,16 +91,19 @@ def patient_table(cases: pd.DataFrame) -> pd.DataFrame:
 def most_suspicious(scored: pd.DataFrame, key: str) -> pd.DataFrame:
     """Keep each ``key``'s row of highest decision, in the order in which the keys first occur.
 
-    It is not called benign, or left with no call, while another of the key's rows needs review.
+    It is not called benign, or left with no call, while another of the key's rows needs review or
+    could not be measured.
     """
     if scored[key].is_unique:
         return scored
     owners = pd.factorize(scored[key])[0]
-    ranked = np.lexsort((-scored["decision"].fillna(-np.inf), owners))
-    worst = scored.iloc[ranked].drop_duplicates(key).copy()
-    doubts = scored.iloc[ranked].query("prediction == 'review'").drop_duplicates(key)
+    is_error = scored["status"] == "error"
+    ranked = scored.iloc[np.lexsort((is_error, -scored["decision"].fillna(-np.inf), owners))]
+    worst = ranked.drop_duplicates(key).copy()
+    doubts = ranked.query("prediction == 'review' or status == 'error'").drop_duplicates(key)
     reasons = worst[key].map(doubts.set_index(key)["message"])
     is_doubted = reasons.notna() & worst["prediction"].isin(["benign", ""])
+    is_doubted &= worst["status"] != "error"
     worst.loc[is_doubted, "prediction"] = "review"
     worst.loc[is_doubted, "message"] = [f"{why} (in another lesion)" for why in reasons[is_doubted]]
     return worst

@@ -23,7 +23,7 @@ def add_outlines(review: Review, case: Case, results: Sequence[Result]) -> None:
         name = lesion_id(case.id, result.name)
         if result.status == "error":
             review.add_error(name, result.cause, result.message)
-        elif not is_dismissed(result):
+        if (result.mask or result.status != "error") and not is_dismissed(result):
             said = {"message": result.review or result.message, "label": case.label}
             row = {**result.facts, **said, "id": name, "lesion": result.number}
             kind = "review" if result.review else "outlined" if result.mask else "no-lesion"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from gpucad.classifier.model import Model, facts
 from gpucad.classifier.scoring import Scored
@@ -43,6 +44,9 @@ class ScoreReport:
         for row in rows.to_dict("records"):
             if row["status"] == "error":
                 self._review.add_error(row["id"], row["cause"] or row["message"], row["message"])
+                # An outline that could not be measured can still be looked at, and marked.
+                if not pd.isna(row["lesion"]):
+                    self._review.add(row, "review")
                 continue
             samples = slice(row["first_sample"], row["first_sample"] + row["samples"])
             bars = profile(scored.slices[samples], scored.decisions[samples], threshold)

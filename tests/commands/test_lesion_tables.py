@@ -88,6 +88,16 @@ def test_a_label_maps_lesions_have_the_sizes_of_its_own_labels(balls, cli):
     assert table("p.csv")[["scans", "lesions"]].to_numpy().tolist() == [[1, 2]]
 
 
+@pytest.mark.parametrize("shade", [0, 255])
+@pytest.mark.parametrize(("probe", "depths"), [("top", [7, 13]), ("bottom", [15, 9])])
+def test_a_volumes_border_is_no_depth(balls, shade, probe, depths):
+    border = (0, 0), (30, 10), (20, 5)
+    save("balls/v.nii", np.pad(balls[0], border, constant_values=shade))
+    save("balls/v_mask.nii", np.pad(balls[1], border))
+    rows = gpucad.feature_table("balls", recipe="ovarian", probe=probe, **RUN)
+    np.testing.assert_allclose(rows.drop_duplicates("id")["depth_mm"], depths, atol=0.05)
+
+
 def test_spacing_comes_from_the_row_then_the_option_then_a_header_that_is_no_placeholder(
     balls, cli
 ):
@@ -156,6 +166,27 @@ def test_a_steps_doubt_survives_the_journal_and_the_table(search, searching_mode
     scores = gpucad.score("f.csv", model=searching_model, **RUN)
     assert scores["prediction"].tolist() == ["review", "malignant"]
     assert "implausible size" in scores["message"][0]
+
+
+def test_nothing_is_benign_beside_what_could_not_be_measured(search, searching_model, monkeypatch):
+    search("a", 0, 2)
+    search("b", 4)
+    Path("scans/c.png").write_bytes(b"")
+    cases = pd.DataFrame({"id": list("abc"), "patient": list("pqq")})
+    cases["image"] = "scans/" + cases["id"] + ".png"
+    monkeypatch.setattr("gpucad.pipeline._implausible", lambda one, _: "odd" * (one.box.x0 > 80))
+    outputs = {"model": searching_model, "lesions": "l.csv", "patients": "p.csv", **RUN}
+    scores = gpucad.score(cases, "s.csv", report="s.html", **outputs)
+    assert table("l.csv")["prediction"].fillna("").tolist() == ["benign", "", "benign"]
+    assert scores["prediction"].tolist() == ["review", "benign", ""]
+    assert scores["message"][0] == "implausible outline: odd (in another lesion)"
+    assert table("p.csv")["prediction"].tolist() == ["review", "review"]
+    assert '"id":"a","number":2,"kind":"review"' in Path("s.html").read_text()
+
+    gpucad.segment_archive(cases, "out", **RUN)
+    assert gpucad.score("out", model=searching_model, **RUN)["prediction"][0] == "review"
+    dismissed = cases.assign(reader_marks=["not-a-lesion x100-140 y20-60 z0-1 1px", "", ""])
+    assert gpucad.score(dismissed, model=searching_model, **RUN)["prediction"][0] == "benign"
 
 
 def test_training_takes_a_searched_scans_first_lesion_and_evaluation_its_worst(search):
