@@ -57,7 +57,7 @@ def sticks(size: Size) -> Workload:
 def level_set(size: Size) -> Workload:
     """A front that starts as an ellipse and moves to a known outline."""
     parameters, _, masks = _working_grids(size)
-    settled = replace(parameters, level_set_steps=100)
+    settled = replace(parameters, band=12, level_set_steps=100)
 
     def run(backend: Backend, phi: Array, speed: Array) -> Array:
         return steps.level_set(phi, speed, _unit_scales(phi), settled, backend) < 0

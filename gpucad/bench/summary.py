@@ -1,13 +1,31 @@
 """A benchmark's timings as a table, a verdict and a plot."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, prod
 from pathlib import Path
 
 import pandas as pd
 
 from gpucad.atomic import atomic_path
+from gpucad.bench.main_job import JobTiming
 from gpucad.bench.stages import Timing
+
+
+def headline(job: JobTiming) -> str:
+    """Return the main job's rate, its stages' shares and its ratios, in a paragraph."""
+    rate = job.volumes_per_second
+    peers = [
+        f"{seconds * rate:.1f}× as fast as a pipeline of float32 {name}, SimpleITK and scikit-image"
+        for name, seconds in job.peer_seconds.items()
+    ]
+    lines = [
+        f"{rate:.2f} volumes/s on {job.backend}: {job.lesions} lesions found and scored in a "
+        f"gzipped volume of {_with_prefix(prod(job.shape))}voxel",
+        ", ".join(f"{stage} {share:.0%}" for stage, share in job.shares.items()),
+        f"{1 / (rate * job.nibabel_seconds):.2f}× the time that nibabel takes to read it",
+        *(peers or ["no peer pipeline: install gpucad[bench]"]),
+    ]
+    return "\n  ".join(lines) + "\n"
 
 
 def table(timings: Sequence[Timing]) -> str:

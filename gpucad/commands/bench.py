@@ -1,4 +1,4 @@
-"""``gpucad bench``: how fast each stage is here, or how long an archive would take."""
+"""``gpucad bench``: how fast the main job and each stage are, or how long an archive would take."""
 
 import os
 import platform
@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from gpucad.backend import Backend, resolve_backend, select_backend
 from gpucad.bench import summary as shown
+from gpucad.bench.main_job import JobTiming, time_main_job
 from gpucad.bench.stages import Timing, stages, time_stage
 from gpucad.bench.workloads import SIZES
 from gpucad.choices import BackendName, Recipe, Region
@@ -32,8 +33,9 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Every stage's timings, and what they were measured on. ``str`` gives the table."""
+    """The main job's and every stage's timings, and their machine. ``str`` gives the table."""
 
+    main_job: list[JobTiming]
     timings: list[Timing]
     bottlenecks: dict[str, str]
     skipped: dict[str, str]
@@ -43,10 +45,14 @@ class Benchmark:
     def __str__(self) -> str:
         return "\n".join(
             [
+                *map(shown.headline, self.main_job),
                 *(f"{backend}: {name}" for backend, name in self.hardware.items()),
                 shown.table(self.timings),
                 *(f"Skipped {stage}: {why}" for stage, why in self.skipped.items()),
-                *(f"Bottleneck on {name} is {what}" for name, what in self.bottlenecks.items()),
+                *(
+                    f"Texture's bottleneck on {on} is {what}"
+                    for on, what in self.bottlenecks.items()
+                ),
             ]
         )
 
@@ -62,7 +68,7 @@ def benchmark(
     plot: AnyPath | None = None,
     quiet: bool = False,
 ) -> "Benchmark | Forecast":
-    """Check and time every stage beside its peers or, given an archive, predict its run time.
+    """Time the main job and every stage beside their peers, or predict an archive's run time.
 
     Parameters
     ----------
@@ -87,11 +93,11 @@ def benchmark(
     if plot is not None:
         _check_plot(Path(plot))
     backends = [select_backend(name) for name in dict.fromkeys(["cpu", resolve_backend(backend)])]
-    timings, skipped = _time_stages(backends, quiet)
+    jobs, timings, skipped = _time_stages(backends, quiet)
     if plot is not None:
         shown.plot(timings, Path(plot))
     hardware: dict[str, str] = {each.NAME: _hardware(each) for each in backends}
-    return Benchmark(timings, shown.bottlenecks(timings), skipped, hardware, versions())
+    return Benchmark(jobs, timings, shown.bottlenecks(timings), skipped, hardware, versions())
 
 
 def _check_plot(plot: Path) -> None:
@@ -106,7 +112,9 @@ def _check_plot(plot: Path) -> None:
         raise InputError(f"cannot write the plot {plot}")
 
 
-def _time_stages(backends: Sequence[Backend], quiet: bool) -> tuple[list[Timing], dict[str, str]]:
+def _time_stages(
+    backends: Sequence[Backend], quiet: bool
+) -> tuple[list[JobTiming], list[Timing], dict[str, str]]:
     with suppress(ModuleNotFoundError):
         import cv2
 
@@ -115,7 +123,9 @@ def _time_stages(backends: Sequence[Backend], quiet: bool) -> tuple[list[Timing]
     skipped = {}
     with TemporaryDirectory() as folder, threadpool_limits(1):
         every = stages(Path(folder))
-        with progress(len(every), "stages", not quiet) as advance:
+        with progress(1 + len(every), "stages", not quiet) as advance:
+            jobs = time_main_job(Path(folder), backends)
+            advance(1)
             for stage, workload in every.items():
                 try:
                     for size in SIZES:
@@ -123,7 +133,7 @@ def _time_stages(backends: Sequence[Backend], quiet: bool) -> tuple[list[Timing]
                 except ModuleNotFoundError as error:
                     skipped[stage] = f"{error.name} is not installed"
                 advance(1)
-    return timings, skipped
+    return jobs, timings, skipped
 
 
 def _hardware(backend: Backend) -> str:

@@ -6,11 +6,15 @@ import pytest
 from PIL import Image
 
 import gpucad
-from gpucad.bench import forecast, stages, summary
+from gpucad.bench import forecast, main_job, stages, summary
+from gpucad.bench.peers import networks
 from gpucad.bench.workloads import SIZES, Peer
 from gpucad.cli import main
 from gpucad.commands import bench
-from gpucad.phantoms import speckle
+from gpucad.lesions import Lesion
+from gpucad.networks import runtime
+from gpucad.phantoms import speckle, wide_phantom
+from gpucad.segmentation.steps import VOLUME
 
 SMALL, LARGE = SIZES
 
@@ -19,6 +23,14 @@ def timing(stage, backend, rate, transfer=0.0):
     return stages.Timing(stage, "large", backend, "voxel", rate, None, None, None, 0, transfer, 1)
 
 
+@pytest.fixture
+def small_job(monkeypatch):
+    sizes = {"SHAPE": (40, 128, 192), "SPACING": (0.6, 0.25, 0.25), "DIAMETERS": (12,)}
+    for name, value in (sizes | {"REPEATS": 1}).items():
+        monkeypatch.setattr(main_job, name, value)
+
+
+@pytest.mark.usefixtures("small_job")
 def test_every_stage_agrees_with_its_peers(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(bench, "SIZES", [SMALL])
     assert main(["bench", "--backend", "cpu", "--json", "--plot", str(tmp_path / "p.png")]) == 0
@@ -28,12 +40,55 @@ def test_every_stage_agrees_with_its_peers(monkeypatch, tmp_path, capsys):
         assert row["ratio"] == pytest.approx(row["rate"] / row["peer_rate"])
     with Image.open(tmp_path / "p.png") as picture:
         assert picture.format == "PNG"
+    (job,) = result["main_job"]
+    assert list(job["shares"]) == ["read", "orient", "search", "outline", "measure", "score"]
+    assert "ONNX Runtime" in job["peer_seconds"]
+
+
+@pytest.mark.usefixtures("small_job")
+def test_the_timed_job_is_the_one_that_score_runs(cpu, tmp_path):
+    main_job.write_phantom(path := tmp_path / "a.nii.gz")
+    columns = ["decision", "lesions", "samples", "volume_mm3"]
+    scored = gpucad.score(path, model="breast", backend="cpu", quiet=True)
+    timed = main_job.MainJob(path, cpu).run()
+    assert timed[columns].to_dict("records") == scored[columns].to_dict("records")
+
+
+def test_the_table_leads_with_the_main_job():
+    job = main_job.JobTiming("cpu", (10, 1000, 1000), 2, 0.5, {"read": 0.25}, 4, {"PyTorch": 7})
+    text = str(bench.Benchmark([job], [timing("read", "cpu", 1)], {}, {}, {}, {}))
+    first, shares, reading, peer = text.splitlines()[:4]
+    assert first.startswith("0.50 volumes/s on cpu: 2 lesions")
+    assert shares == "  read 25%"
+    assert reading.startswith("  0.50× the time that nibabel")
+    assert peer.startswith("  3.5× as fast as a pipeline of float32 PyTorch")
+
+
+@pytest.mark.parametrize("network", ["search", "lesion", "overview"])
+@pytest.mark.parametrize("library", ["onnx_runtime", "pytorch"])
+def test_a_peer_s_float_network_is_the_shipped_one(cpu, network, library):
+    if library == "pytorch":
+        pytest.importorskip("torch")
+    images = wide_phantom(0, (3, 128, 128), (4, 0.3, 0.3), (14,)).pixels
+    floats = getattr(networks, f"in_{library}")(network)(runtime.standardise(images))
+    for name, ours in runtime.run(network, images, cpu).items():
+        theirs = (runtime.ODDS_UNITS * np.asarray(floats[name])).clip(-128, 127)
+        assert np.abs(theirs - ours).mean() < 1 + 0.15 * ours.std()
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [([1, 2], [1]), ([1], [2]), ([], [])])
+def test_a_pipeline_that_finds_other_lesions_is_never_timed(ours, theirs):
+    labels = np.zeros((4, 8, 20), int)
+    labels[1:3, 2:6, 2:6], labels[1:3, 2:6, 12:18] = 1, 2
+    ours, theirs = ([Lesion.around(labels == k) for k in found] for found in (ours, theirs))
+    with pytest.raises(gpucad.BackendError, match="the pipeline with a peer finds"):
+        main_job.check_same_lesions(labels > 0, ours, theirs, "a peer")
 
 
 @pytest.mark.parametrize("stage", ["diffusion", "sticks", "level set"])
 def test_a_large_grid_is_a_volume_s_and_agrees_with_its_peer(cpu, tmp_path, stage):
     workload = stages.stages(tmp_path)[stage](LARGE)
-    assert workload.inputs[0].shape[1:] == (64, 64, 64)
+    assert workload.inputs[0].shape[1:] == VOLUME.grid.shape
     ours, theirs = workload.run(cpu, *workload.inputs), workload.peers[0].run(*workload.inputs)
     assert workload.agrees(ours, np.array(theirs))
 
