@@ -14,7 +14,7 @@ import pandas as pd
 from gpucad.classifier.figures import judged
 from gpucad.classifier.folds import deal_folds
 from gpucad.classifier.metrics import confusion
-from gpucad.classifier.recalibration import require_enough, rescored, site_point
+from gpucad.classifier.site_calibration import require_enough, rescored, site_point
 from gpucad.errors import InputError
 
 

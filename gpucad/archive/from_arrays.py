@@ -9,7 +9,7 @@ import numpy as np
 
 from gpucad.archive.cases import NO_SPACING, GivenSpacing, LoadedCase
 from gpucad.archive.reader import decode
-from gpucad.archive.scan_file import Stored
+from gpucad.archive.scan_file import ScanFile
 from gpucad.archive.scans import MAX_SIDE, Scan
 from gpucad.arrays import Array, is_on_device, to_host
 from gpucad.errors import CaseError, InputError
@@ -35,7 +35,7 @@ def as_scan(pixels: Scan | Array) -> Scan:
     if stack.dtype == np.uint8 and stack.ndim == 3:
         return replace(pixels, pixels=stack) if is_scan else Scan(stack)
     # The mapping exists once, on the host, so that both backends see the same grey levels.
-    grey = decode(Stored(stack.shape[:3], lambda: iter([to_host(stack)])))
+    grey = decode(ScanFile(stack.shape[:3], lambda: iter([to_host(stack)])))
     return replace(pixels, pixels=grey.pixels, grey_mapping=grey.grey_mapping) if is_scan else grey
 
 

@@ -9,28 +9,28 @@ from pathlib import Path
 import numpy as np
 
 from gpucad.archive.cases import Case, LoadedCase
-from gpucad.archive.enclosed import cut_out, enclosed_by_lines, has_many_levels
 from gpucad.archive.formats import recognise
 from gpucad.archive.mask_or_scan import looks_like_mask
+from gpucad.archive.mask_placement import place
 from gpucad.archive.masks import MAX_LABELS, NOT_A_MASK, drawing_of, mask_values
-from gpucad.archive.placement import place
 from gpucad.archive.reader import decode, open_scan
-from gpucad.archive.scan_file import MAX_VOXELS, Stored, reading
+from gpucad.archive.scan_file import MAX_VOXELS, ScanFile, reading
 from gpucad.archive.scans import Scan
 from gpucad.archive.series import only_series
+from gpucad.archive.unfilled_masks import cut_out, enclosed_by_lines, has_many_levels
 from gpucad.arrays import Array
 from gpucad.errors import CaseError, NoLesionError
 from gpucad.lesions import Box, Lesion
 
 
-def load_scan(case: Case) -> tuple[Stored, Scan]:
+def load_scan(case: Case) -> tuple[ScanFile, Scan]:
     """Read a case's headers and decode its pixels."""
     with reading(case.image):
         stored = open_scan(case.image, case.series)
         return stored, decode(stored)
 
 
-def load_case(case: Case, decoded: tuple[Stored, Scan] | None = None) -> LoadedCase:
+def load_case(case: Case, decoded: tuple[ScanFile, Scan] | None = None) -> LoadedCase:
     """Read a case's scan, unless it is given as ``decoded``, and its mask.
 
     A blank mask file gives one lesion with an empty mask, unless `segment` wrote it: then a person
@@ -81,7 +81,7 @@ def _files_of(path: Path) -> list[Path]:
     return [path]
 
 
-def _lesions(mask: Stored, scan: Stored, pixels: Array) -> tuple[Lesion, ...]:
+def _lesions(mask: ScanFile, scan: ScanFile, pixels: Array) -> tuple[Lesion, ...]:
     """Each lesion, named by its label. A lone lesion needs no name."""
     values = mask_values(mask)
     if mask.volumes == scan.volumes and has_many_levels(values):

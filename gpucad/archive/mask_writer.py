@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from gpucad.archive.placement import default_affine
+from gpucad.archive.mask_placement import default_affine
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Mask, Pixels
 from gpucad.atomic import atomic_path

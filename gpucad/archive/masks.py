@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.archive.scan_file import Stored
+from gpucad.archive.scan_file import ScanFile
 from gpucad.arrays import Array, Mask
 from gpucad.errors import CaseError
 
@@ -28,7 +28,7 @@ class Drawing(NamedTuple):
     names: dict[int, str]
 
 
-def mask_values(stored: Stored) -> Array:
+def mask_values(stored: ScanFile) -> Array:
     """Decode a mask file to what it shows: a value a pixel, or RGB."""
     values = stored.values()
     if stored.palette is not None:

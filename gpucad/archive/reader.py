@@ -14,7 +14,7 @@ from gpucad.archive.colour import holds_ycbcr
 from gpucad.archive.formats import open_file
 from gpucad.archive.grey import EIGHT_BIT, GreyMapping, apply_mapping, choose_mapping, luma
 from gpucad.archive.overlays import Overlay, overlay_of_rgb, overlay_of_ycbcr
-from gpucad.archive.scan_file import Shape, Stored, reading
+from gpucad.archive.scan_file import ScanFile, Shape, reading
 from gpucad.archive.scans import UNKNOWN_SPACING, Scan
 from gpucad.archive.series import only_series, open_series
 from gpucad.arrays import Array, Mask, Pixels
@@ -49,7 +49,7 @@ def read(path: str | os.PathLike[str], axis: int = 0) -> Scan:
         return Turn.of(scan, axis=axis).scan(scan)
 
 
-def open_scan(path: Path, series: tuple[Path, ...] = ()) -> Stored:
+def open_scan(path: Path, series: tuple[Path, ...] = ()) -> ScanFile:
     """Read the headers of a file, or of a DICOM series given as its files or its folder."""
     if len(series) > 1:
         return open_series(series)
@@ -58,7 +58,7 @@ def open_scan(path: Path, series: tuple[Path, ...] = ()) -> Stored:
     return open_file(path)
 
 
-def decode(stored: Stored) -> Scan:
+def decode(stored: ScanFile) -> Scan:
     """Decode to 8-bit grey. 8-bit colour is converted as it arrives and never held whole."""
     blocks = stored.checked_blocks()
     block, mapping = next(blocks), EIGHT_BIT
@@ -111,13 +111,13 @@ def decode(stored: Stored) -> Scan:
     )
 
 
-def _has_placeholder_spacing(stored: Stored) -> bool:
+def _has_placeholder_spacing(stored: ScanFile) -> bool:
     z, y, x = stored.spacing
     has_depth = stored.shape[0] > stored.volumes and not isnan(z)
     return y == x == 1 and (z == 1 or not has_depth)
 
 
-def _inside_regions(stored: Stored) -> Mask | None:
+def _inside_regions(stored: ScanFile) -> Mask | None:
     """The header's tissue regions as (rows, cols). None if it has none, or they fill the frame."""
     if not stored.regions:
         return None
@@ -127,7 +127,7 @@ def _inside_regions(stored: Stored) -> Mask | None:
     return None if inside.all() else inside
 
 
-def _convert(frame: Array, grey: Pixels, stored: Stored, mapping: GreyMapping) -> Overlay | None:
+def _convert(frame: Array, grey: Pixels, stored: ScanFile, mapping: GreyMapping) -> Overlay | None:
     """Write one frame's grey levels into ``grey``, and return its overlay."""
     if stored.palette is not None:
         colours = stored.palette[:, :3]

@@ -30,13 +30,13 @@ TOO_LARGE = "scan too large"
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class ScanFile:
     """A header's facts, and the means to decode the values. See `Scan` for the shared fields.
 
     Attributes
     ----------
     shape
-        (slices, rows, cols). Making a `Stored` checks it against the limits.
+        (slices, rows, cols). Making a `ScanFile` checks it against the limits.
     blocks
         Decodes runs of slices, in order. A block is (slices, rows, cols), or has a last axis of
         channels: grey and alpha, RGB, or RGBA. A block may be overwritten by the next one.

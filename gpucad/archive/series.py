@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucad.archive.formats import open_file, sniff
-from gpucad.archive.scan_file import Stored, affine_of, reading, spacing_of
+from gpucad.archive.scan_file import ScanFile, affine_of, reading, spacing_of
 from gpucad.archive.stacks import stack_order
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
@@ -89,7 +89,7 @@ def only_series(folder: Path) -> tuple[Path, ...]:
     return scans[0]
 
 
-def open_series(paths: Sequence[Path]) -> Stored:
+def open_series(paths: Sequence[Path]) -> ScanFile:
     """Read the headers of a series' slices, given in any order, as one volume."""
     parts = [_open_slice(path) for path in paths]
     first = parts[0]
@@ -121,7 +121,7 @@ def open_series(paths: Sequence[Path]) -> Stored:
     )
 
 
-def _open_slice(path: Path) -> Stored:
+def _open_slice(path: Path) -> ScanFile:
     with reading(path):
         return open_file(path)
 

@@ -14,7 +14,7 @@ from gpucad.backend import Backend
 from gpucad.bench.peers.texture import ovarian_features
 from gpucad.bench.texture_stages import TIES
 from gpucad.bench.workloads import Peer, Size, Workload, each, within
-from gpucad.classifier.solver import LOOSE, Parameters, fit_svm
+from gpucad.classifier.solver import LOOSE, SvmParameters, fit_svm
 from gpucad.classifier.svm import as_sklearn, decider, svm_library
 from gpucad.engine.coordinator import analyse_archive
 from gpucad.engine.jobs import Execution
@@ -48,7 +48,7 @@ def svm(size: Size) -> Workload:
     values = np.random.default_rng(0).standard_normal((1000, 14))
     malignant = values[:, 0] + np.sin(40 * values[:, 1]) > 0
     fitted = fit_svm(
-        values, malignant, np.ones(1000), Parameters("rbf", 1, 1), "scikit-learn", LOOSE
+        values, malignant, np.ones(1000), SvmParameters("rbf", 1, 1), "scikit-learn", LOOSE
     )
     theirs = as_sklearn(fitted).decision_function
 

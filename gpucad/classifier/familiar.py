@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucad.arrays import Floats
-from gpucad.classifier.blocks import blockwise
+from gpucad.classifier.repeatable_products import blockwise
 from gpucad.classifier.scaling import standardisation, whitening
 from gpucad.features.recipes import columns_of
 

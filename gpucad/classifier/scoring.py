@@ -9,10 +9,10 @@ import pandas as pd
 from gpucad.arrays import Floats, Integers, Mask
 from gpucad.choices import COMPUTED, BackendName
 from gpucad.classifier.batches import SPACING, Batch, as_samples, first_rows, read_batches
-from gpucad.classifier.blocks import serial_blas
 from gpucad.classifier.findings import findings
 from gpucad.classifier.model import OTHER_ORGAN, Model, probes_agree
 from gpucad.classifier.pooling import pooling_weights, ranks, weighted_mean
+from gpucad.classifier.repeatable_products import serial_blas
 from gpucad.classifier.svm import Library, decider, svm_library
 from gpucad.errors import BackendError, InputError
 from gpucad.features.table import COLUMNS

@@ -20,7 +20,7 @@ _HOST_CACHE_MB = 64
 
 
 @dataclass(frozen=True)
-class Parameters:
+class SvmParameters:
     """A point of the search.
 
     Attributes
@@ -44,7 +44,7 @@ def fit_svm(
     values: Floats,
     malignant: Mask,
     weights: Floats,
-    parameters: Parameters,
+    parameters: SvmParameters,
     library: Library,
     tolerance: float,
 ) -> Svm:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpucad.arrays import Floats
 from gpucad.choices import BackendName, SvmKernel
-from gpucad.classifier.blocks import BLOCK, blockwise
+from gpucad.classifier.repeatable_products import BLOCK, blockwise
 from gpucad.errors import BackendError
 
 Library: TypeAlias = Literal["cuML", "scikit-learn"]

@@ -8,7 +8,6 @@ import numpy as np
 from gpucad.arrays import Floats, Integers, Mask
 from gpucad.choices import BackendName, Recipe
 from gpucad.classifier.batches import SPACING
-from gpucad.classifier.blocks import serial_blas
 from gpucad.classifier.calibration import operating_point
 from gpucad.classifier.cohort import Chunks, Cohort, gather
 from gpucad.classifier.covariates import compared_features, covariate_features
@@ -33,6 +32,7 @@ from gpucad.classifier.model import (
 )
 from gpucad.classifier.options import DEFAULT_OPTIONS, TrainingOptions
 from gpucad.classifier.pooling import pool, weighted_mean
+from gpucad.classifier.repeatable_products import serial_blas
 from gpucad.classifier.solver import TIGHT
 from gpucad.classifier.svm import Library, Svm, decider, svm_library
 from gpucad.classifier.tuning import Choice, Split, inner_folds, out_of_fold, search, split

@@ -28,7 +28,7 @@ from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import pool
 from gpucad.classifier.scaling import is_collinear
 from gpucad.classifier.selection import contrast, select
-from gpucad.classifier.solver import LOOSE, Parameters, balanced, fit_svm
+from gpucad.classifier.solver import LOOSE, SvmParameters, balanced, fit_svm
 from gpucad.classifier.svm import Library, Svm, decider
 from gpucad.features.recipes import PORTABLE, RADIOLOGY
 
@@ -75,7 +75,7 @@ class Choice:
     """
 
     selection: Selection
-    parameters: Parameters
+    parameters: SvmParameters
     focused: bool = False
     highest: int | None = None
 
@@ -238,13 +238,13 @@ def _run(
         yield from threads.map(decide, jobs)
 
 
-def _grid(everyone: Split, selection: Selection, options: TrainingOptions) -> list[Parameters]:
+def _grid(everyone: Split, selection: Selection, options: TrainingOptions) -> list[SvmParameters]:
     kernel, travels = options.kernel, selection == "portable" or options.hold_out is not None
     points = (_PORTABLE_GRIDS if travels else _GRIDS)[kernel]
     whiten = is_collinear(
         everyone.cohort.values[np.ix_(everyone.rows, everyone.columns[selection])]
     )
-    return [Parameters(kernel, float(cost), sharpness, whiten) for cost, sharpness in points]
+    return [SvmParameters(kernel, float(cost), sharpness, whiten) for cost, sharpness in points]
 
 
 def _losses(decisions: Floats, malignant: Mask) -> Floats:

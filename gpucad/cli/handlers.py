@@ -36,7 +36,7 @@ def evaluate(**arguments: Any) -> int:
 
 def calibrate(**arguments: Any) -> int:
     """Run ``gpucad calibrate``."""
-    from gpucad.classifier.model import listed, site_facts
+    from gpucad.classifier.description import listed, site_facts
 
     return _run(
         "calibrate", "calibrate", arguments, lambda new: print(listed(site_facts(new.site)))

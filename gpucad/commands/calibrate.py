@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gpucad.choices import BackendName, Probe, Region
 from gpucad.classifier.model import Model, save_model
 from gpucad.classifier.options import TrainingOptions, check_seed
-from gpucad.classifier.recalibration import calibrate_model, check_aims
+from gpucad.classifier.site_calibration import calibrate_model, check_aims
 from gpucad.commands.labelled import labelled_chunks, require_both_classes
 from gpucad.commands.outputs import claim_file, output_path
 from gpucad.commands.run import AnyPath, Run

@@ -2,7 +2,8 @@
 
 from gpucad.archive.formats import FORMATS
 from gpucad.backend import gpu_count
-from gpucad.classifier.model import SHIPPED, Model, describe, load_model
+from gpucad.classifier.description import describe, listed
+from gpucad.classifier.model import SHIPPED, Model, load_model
 from gpucad.classifier.svm import svm_library
 from gpucad.commands.run import AnyPath, versions
 from gpucad.commands.summary import counted
@@ -24,7 +25,7 @@ def info(model: Model | AnyPath | None = None) -> str:
         "Formats": ", ".join(sorted({known.name for known in FORMATS} - {"kretz"})),
         "Versions": ", ".join(f"{name} {version}" for name, version in libraries.items()),
     }
-    return "\n".join(f"{name + ':':<12}{text}" for name, text in facts.items())
+    return listed(facts)
 
 
 def _backend() -> str:

@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 
 import pandas as pd
 
-from gpucad.archive.finding.roles import LABELS
+from gpucad.archive.finding.name_conventions import LABELS
 from gpucad.classifier.columns import ColumnNames, find_column, find_columns, own_columns
 from gpucad.classifier.covariates import (
     MISSING,

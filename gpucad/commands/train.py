@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from gpucad.choices import BackendName, Probe, Recipe, Region, SvmKernel
 from gpucad.classifier.columns import ColumnNames, name_list
 from gpucad.classifier.copies import has_copy, read_fitted_on
-from gpucad.classifier.model import APPEARANCE, Model, describe, save_model
+from gpucad.classifier.description import describe
+from gpucad.classifier.model import APPEARANCE, Model, save_model
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.training import STEPS, fit_model
 from gpucad.commands.labelled import check_training_columns, labelled_chunks

@@ -59,7 +59,8 @@ def lesion_patches(sections: Sequence[Section], backend: Backend) -> Iterator[Pa
         batch, planes = windows[part], layout(shapes[part])
         batch["start"] = planes[:, 0]
         pixels, batch["pixels"] = _pack([(s.pixels, *at) for s, *at in bands[part]], backend)
-        tissue, batch["tissue"] = _pack([(_tissue(s), *at) for s, *at in bands[part]], backend)
+        shown = [(_tissue(s), z, top, rows) for s, z, top, rows in bands[part]]
+        tissue, batch["tissue"] = _pack(shown, backend)
         tissue = masks[:0] if tissue is None else tissue
         yield Patches(*backend.lesion_patches(pixels, masks, tissue, batch), planes)
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from gpucad.classifier.model import Model, facts
+from gpucad.classifier.description import facts
+from gpucad.classifier.model import Model
 from gpucad.classifier.scoring import Scored
 from gpucad.report.plots import profile
 from gpucad.report.review import Draw, Review

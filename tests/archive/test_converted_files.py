@@ -26,7 +26,7 @@ from scan_files import (
 
 from gpucad.archive.finding import find_cases
 from gpucad.archive.formats import skip_reason, sniff
-from gpucad.archive.placement import place
+from gpucad.archive.mask_placement import place
 from gpucad.archive.reader import open_scan, read
 from gpucad.errors import CaseError
 from gpucad.phantoms import speckle

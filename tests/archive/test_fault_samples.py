@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from gpucad.archive.air import is_in_air
-from gpucad.archive.placement import place
+from gpucad.archive.mask_placement import place
 from gpucad.archive.reader import open_scan, read
 from gpucad.archive.views import crop, find_views
 

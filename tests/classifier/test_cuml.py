@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.validation import check_is_fitted
 
 import gpucad.backend
-from gpucad.classifier.model import describe
+from gpucad.classifier.description import describe
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.scoring import applied_by, score_chunks
 from gpucad.classifier.svm import svm_library

@@ -3,7 +3,7 @@ import pytest
 
 from gpucad.classifier.covariates import Covariate
 from gpucad.classifier.findings import TERMS, findings
-from gpucad.classifier.solver import LOOSE, Parameters, fit_svm
+from gpucad.classifier.solver import LOOSE, SvmParameters, fit_svm
 from gpucad.classifier.svm import Svm, contributions, decider
 from gpucad.features.recipes import RADIOLOGY
 
@@ -23,7 +23,7 @@ def test_contributions_are_the_decisions_gradient_summed_from_the_mean(kernel, w
     rng = np.random.default_rng(0)
     malignant = np.arange(100) % 2 == 0
     values = rng.standard_normal((100, 6)) @ rng.random((6, 6)) + malignant[:, None] * np.arange(6)
-    parameters = Parameters(kernel, 2, 0.25, whiten)
+    parameters = SvmParameters(kernel, 2, 0.25, whiten)
     svm = fit_svm(values, malignant, np.ones(100), parameters, "scikit-learn", LOOSE)
     decide, offsets = decider(svm, "scikit-learn"), values - svm.mean
     expected = np.zeros_like(values)

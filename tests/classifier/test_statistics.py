@@ -16,7 +16,7 @@ from gpucad.classifier.folds import deal_folds, link_groups
 from gpucad.classifier.metrics import Confusion, auc, confusion, estimates, roc_curve
 from gpucad.classifier.pooling import pool
 from gpucad.classifier.selection import contrast, select
-from gpucad.classifier.solver import TIGHT, TOTAL_WEIGHT, Parameters, fit_svm
+from gpucad.classifier.solver import TIGHT, TOTAL_WEIGHT, SvmParameters, fit_svm
 from gpucad.classifier.svm import as_sklearn, decider
 
 seeds = st.integers(0, 2**32 - 1)
@@ -94,7 +94,7 @@ def test_an_svm_is_scikit_learns_with_balanced_classes(kernel):
         0,
     ] + 7
     weights = np.ones(TOTAL_WEIGHT)
-    svm = fit_svm(values, malignant, weights, Parameters(kernel, 2, 0.25), "scikit-learn", TIGHT)
+    svm = fit_svm(values, malignant, weights, SvmParameters(kernel, 2, 0.25), "scikit-learn", TIGHT)
     decisions = decider(svm, "scikit-learn")(values, 0)
 
     standard = StandardScaler().fit_transform(values)

@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from gpucad.classifier import cohort
 from gpucad.classifier.batches import owners
-from gpucad.classifier.model import describe
+from gpucad.classifier.description import describe
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.scoring import score_chunks
 from gpucad.classifier.training import STEPS, fit_model

@@ -51,8 +51,8 @@ LOBED = 1 + 0.2 * np.sin(7 * ANGLE) > RADIUS
 BUSY = scene(LOBED, added=10 * grain(1, 5) - 30 * ndimage.gaussian_filter(1.0 * BEHIND, 4))
 
 
-def test_they_end_recipe_full():
-    assert feature_names("full")[-len(RADIOLOGY) :] == RADIOLOGY
+def test_they_keep_their_released_place_in_recipe_full():
+    assert feature_names("full")[45:61] == RADIOLOGY
 
 
 def test_orientation_compares_an_ellipses_axes():

@@ -10,7 +10,7 @@ import scan_files as files
 from pydicom import uid
 
 from gpucad.archive.finding import find_cases
-from gpucad.archive.placement import place
+from gpucad.archive.mask_placement import place
 from gpucad.archive.reader import open_scan
 from gpucad.errors import CaseError
 from gpucad.outputs.dicom import Segment, write_dicom

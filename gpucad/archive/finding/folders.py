@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpucad.archive.cases import Case
-from gpucad.archive.finding.annotations import ANNOTATION_SUFFIXES, Prompt
-from gpucad.archive.finding.annotations.owners import annotated_scans
+from gpucad.archive.finding.annotations import ANNOTATION_SUFFIXES, MarkedLesion
+from gpucad.archive.finding.annotations.pairing import annotated_scans
 from gpucad.archive.finding.dicom_segmentations import segmented_scans
+from gpucad.archive.finding.name_conventions import folder_label
 from gpucad.archive.finding.pairing import pair_masks
-from gpucad.archive.finding.roles import folder_label
 from gpucad.archive.finding.unnamed_masks import unnamed_masks
 from gpucad.archive.finding.walk import walk
 from gpucad.archive.formats import recognise, skip_reason, sniff
@@ -98,7 +98,7 @@ def cases_in_file(image: Path, skipped: dict[str, str], notes: list[str]) -> lis
     return list(_cases(files, {image.name: _prompts(files).get(image.name, [])}))
 
 
-def _prompts(files: _Files) -> dict[str, list[Prompt]]:
+def _prompts(files: _Files) -> dict[str, list[MarkedLesion]]:
     """Tell the images from the masks, and return what the user marked on each image."""
     masks, unpaired = pair_masks(files.pictures, files.aliases)
     doubtful = (image for image in masks.keys() - files.dicom.keys() if not masks[image])
@@ -116,7 +116,7 @@ def _prompts(files: _Files) -> dict[str, list[Prompt]]:
             del files.skipped[mask]
 
     prompts = {
-        image: [Prompt(files.pictures[mask][0]) for mask in sorted(own, key=_shortest_first)]
+        image: [MarkedLesion(files.pictures[mask][0]) for mask in sorted(own, key=_shortest_first)]
         for image, own in masks.items()
     }
     if files.annotations:
@@ -130,8 +130,8 @@ def _prompts(files: _Files) -> dict[str, list[Prompt]]:
 
 
 def _most_exact(
-    masks: list[Prompt], by_file: dict[str, list[Prompt]], skipped: dict[str, str]
-) -> list[Prompt]:
+    masks: list[MarkedLesion], by_file: dict[str, list[MarkedLesion]], skipped: dict[str, str]
+) -> list[MarkedLesion]:
     """Tools export one drawing in several forms: a mask goes first, then an outline, then a box."""
     files = sorted(by_file, key=_shortest_first)
     best = max(files, key=lambda file: any(prompt.outline for prompt in by_file[file]))
@@ -151,11 +151,11 @@ def _shortest_first(path: str) -> tuple[int, str]:
     return len(path), path
 
 
-def _cases(files: _Files, prompts: dict[str, list[Prompt]]) -> Iterator[Case]:
+def _cases(files: _Files, prompts: dict[str, list[MarkedLesion]]) -> Iterator[Case]:
     """Make a case of each lesion, named by its image's path without the suffix."""
     names = {image: files.aliases.get(image) or without_suffix(image) for image in sorted(prompts)}
     uses = Counter(names.values())
-    top, taken, unmarked = files.root.name, set[str](), [Prompt()]
+    top, taken, unmarked = files.root.name, set[str](), [MarkedLesion()]
     for image, name in names.items():
         scan, lesions = files.pictures[image], prompts[image] or unmarked
         label = folder_label(f"{top}/{image}".rpartition("/")[0])

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from gpucad.archive.cases import Case
 from gpucad.archive.finding.boxes import read_boxes
-from gpucad.archive.finding.matching import match_rows
-from gpucad.archive.finding.roles import LABELS
+from gpucad.archive.finding.label_rows import match_rows
+from gpucad.archive.finding.name_conventions import LABELS
 from gpucad.choices import Label
 from gpucad.errors import InputError
 from gpucad.tables.sheets import Headings, Row, Sheet, fold_heading, read_sheet

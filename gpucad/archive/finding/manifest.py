@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, get_args
 
 from gpucad.archive.cases import NO_SPACING, Box, Case, GivenSpacing
 from gpucad.archive.finding.annotations import ANNOTATION_SUFFIXES
-from gpucad.archive.finding.annotations.owners import ListedAnnotations, unused_note
+from gpucad.archive.finding.annotations.pairing import ListedAnnotations, unused_note
 from gpucad.archive.finding.boxes import read_boxes
 from gpucad.archive.finding.corrections import Corrections
 from gpucad.archive.finding.labels import (
@@ -23,7 +23,7 @@ from gpucad.archive.finding.labels import (
     row_label,
 )
 from gpucad.archive.finding.locate import Locator
-from gpucad.archive.finding.roles import LABELS
+from gpucad.archive.finding.name_conventions import LABELS
 from gpucad.archive.names import printable, without_suffix
 from gpucad.archive.reader import open_scan
 from gpucad.archive.scan_file import reading

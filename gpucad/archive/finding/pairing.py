@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
-from gpucad.archive.finding.roles import (
+from gpucad.archive.finding.name_conventions import (
     MaskName,
     folder_role,
     mask_name,

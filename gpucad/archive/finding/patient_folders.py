@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import median
 
 from gpucad.archive.cases import Case
-from gpucad.archive.finding.roles import folder_role, names_a_label
+from gpucad.archive.finding.name_conventions import folder_role, names_a_label
 
 # Folders that sort scans by something else. A patient may lie under several of them.
 _SORTING = re.compile(

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from gpucad.archive.formats import open_file
 from gpucad.archive.mask_or_scan import looks_like_mask
-from gpucad.archive.scan_file import Stored, reading
+from gpucad.archive.scan_file import ScanFile, reading
 from gpucad.errors import CaseError
 from gpucad.forking import ChildLostError, in_child
 
@@ -104,7 +104,7 @@ def _is_mask(path: Path) -> bool | None:
     return False
 
 
-def _open_plain(path: Path) -> Stored | None:
+def _open_plain(path: Path) -> ScanFile | None:
     """Return a file's header if its size or a few of its bytes allow that it is a mask."""
     with suppress(CaseError), reading(path):
         is_packed = path.name.lower().endswith(_PACKED)

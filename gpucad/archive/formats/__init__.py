@@ -1,7 +1,7 @@
 """The formats, and recognising them by content.
 
-A format is a module here with ``open_file(path) -> Stored`` and a line in `FORMATS`. The module is
-imported only once a file needs it.
+A format is a module here with ``open_file(path) -> ScanFile`` and a line in `FORMATS`. The module
+is imported only once a file needs it.
 """
 
 import re
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from isal import isal_zlib
 
 from gpucad.archive.names import is_named_as_scan
-from gpucad.archive.scan_file import TRUNCATED, Stored
+from gpucad.archive.scan_file import TRUNCATED, ScanFile
 from gpucad.errors import CaseError
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -87,7 +87,7 @@ def skip_reason(path: Path) -> str:
     return next((why for name, why in _STRAYS if re.search(name, path.name, re.I)), "not an image")
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a file's header with the reader that its content calls for."""
     found = recognise(path)
     if found is None:
@@ -95,7 +95,7 @@ def open_file(path: Path) -> Stored:
     return _as_image(import_module(f"{__name__}.{found.name}").open_file(path))
 
 
-def _as_image(stored: Stored) -> Stored:
+def _as_image(stored: ScanFile) -> ScanFile:
     """Make one slice of a volume that is one row or column thick, as a saved (1, rows, cols) is."""
     slices, rows, cols = stored.shape
     if stored.is_cine or min(rows, cols) > 1 or min(slices, rows * cols) < _SMALLEST_IMAGE:

@@ -8,14 +8,14 @@ from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
 from gpucad.archive.formats.pillow import open_picture, picture_values
-from gpucad.archive.scan_file import Stored
+from gpucad.archive.scan_file import ScanFile
 from gpucad.arrays import Array
 
 _SCAN, _END = b"\xff\xda", b"\xff\xd9"
 _FILL = 128
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a JPEG file's header."""
     return open_picture(path, JpegImageFile, _values)
 

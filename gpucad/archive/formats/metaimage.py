@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucad.archive.formats import GZIP_MAGIC
 from gpucad.archive.formats.streams import Payload, data_file, header_lines, read_blocks
-from gpucad.archive.scan_file import DAMAGED, UNSUPPORTED, Stored, affine_of, spacing_of
+from gpucad.archive.scan_file import DAMAGED, UNSUPPORTED, ScanFile, affine_of, spacing_of
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 
@@ -35,7 +35,7 @@ _SYNONYMS = {
 }
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a MetaImage header."""
     fields, end = _fields(path)
     sizes = [int(size) for size in fields["DimSize"].split()]
@@ -57,7 +57,7 @@ def open_file(path: Path) -> Stored:
     volumes = prod(sizes[3:])
     # The PLUS toolkit stores tracked 2D frames, with their poses, along the third axis.
     is_tracked = "Seq_Frame" in fields or fields.get("Kinds", "").endswith(("list", "time"))
-    return Stored(
+    return ScanFile(
         shape,
         blocks,
         spacing=spacing_of(z, y, x),

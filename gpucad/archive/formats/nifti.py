@@ -12,7 +12,7 @@ from nibabel import Nifti1Header, Nifti1Image, Nifti2Header, Nifti2Image
 
 from gpucad.archive.formats import GZIP_MAGIC
 from gpucad.archive.formats.streams import Payload, decoded, read_blocks
-from gpucad.archive.scan_file import DAMAGED, Stored, affine_of, spacing_of
+from gpucad.archive.scan_file import DAMAGED, ScanFile, affine_of, spacing_of
 from gpucad.arrays import Array, Floats, Pixels
 from gpucad.errors import CaseError
 
@@ -22,7 +22,7 @@ _VECTOR_INTENTS = (1007, 2003, 2004)
 _DCM2NIIX_NOTE = re.compile(rb"(\A|;)Time=\d+\.\d{3}")
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a NIfTI header. The array is transposed to (z, y, x), not reoriented."""
     payload = _payload(path)
     header = _header(payload)
@@ -58,7 +58,7 @@ def open_file(path: Path) -> Stored:
     affine = _affine(header, unit)
     # dcm2niix stores the last row first. Of an image with no position, only its note shows that.
     is_flipped = affine is None and _DCM2NIIX_NOTE.search(header["descrip"].item())
-    return Stored(
+    return ScanFile(
         shape,
         blocks,
         spacing=spacing_of(nan if is_flat else z, y, x),

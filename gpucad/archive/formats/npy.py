@@ -6,12 +6,12 @@ from pathlib import Path
 from numpy.lib import format as npy
 
 from gpucad.archive.formats.streams import Payload, read_array, read_blocks
-from gpucad.archive.scan_file import UNSUPPORTED, Stored, check_shape
+from gpucad.archive.scan_file import UNSUPPORTED, ScanFile, check_shape
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a .npy header. Nothing is ever unpickled."""
     with path.open("rb") as file:
         is_first = npy.read_magic(file) == (1, 0)
@@ -34,4 +34,4 @@ def open_file(path: Path) -> Stored:
         else:
             yield from read_blocks(payload, full, dtype)
 
-    return Stored(shape, blocks, is_cine=volumes > 1, volumes=volumes)
+    return ScanFile(shape, blocks, is_cine=volumes > 1, volumes=volumes)

@@ -22,7 +22,7 @@ from gpucad.archive.scan_file import (
     DAMAGED,
     MM_PER_UNIT,
     UNSUPPORTED,
-    Stored,
+    ScanFile,
     affine_of,
     spacing_of,
 )
@@ -50,7 +50,7 @@ _SEQUENCE_KINDS = ("list", "time")
 _MAX_LEAD = 1 << 20
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a NRRD header."""
     fields, end = _fields(path)
     sizes = [int(size) for size in fields["sizes"].split()]
@@ -78,7 +78,7 @@ def open_file(path: Path) -> Stored:
     x, y, z = [*steps, nan][:3]
     volumes = prod(sizes[axis] for axis in sequence) if len(space) == 3 else 1
     is_sequence = "seq_frame" in fields or prod(sizes[axis] for axis in sequence) > 1
-    return Stored(
+    return ScanFile(
         shape,
         blocks,
         spacing=spacing_of(z, y, x),

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile
 
-from gpucad.archive.scan_file import UNSUPPORTED, Stored
+from gpucad.archive.scan_file import UNSUPPORTED, ScanFile
 from gpucad.arrays import Array, Pixels
 from gpucad.errors import CaseError
 
@@ -36,7 +36,7 @@ def open_picture(
     path: Path,
     plugin: type[ImageFile],
     values: Callable[[ImageFile], Array] = picture_values,
-) -> Stored:
+) -> ScanFile:
     """Read a picture's header, and turn it as viewers show it.
 
     Its resolution tag is for printing, so it has no spacing.
@@ -51,7 +51,7 @@ def open_picture(
         if getattr(image, "is_animated", False):
             raise CaseError(UNSUPPORTED, "it is animated; save its frames as a multi-page TIFF")
         is_swapped, down, across = _AS_SHOWN.get(_orientation(image), (False, 1, 1))
-        return Stored(
+        return ScanFile(
             (1, image.width, image.height) if is_swapped else (1, image.height, image.width),
             blocks,
             palette=_palette(image) if image.mode == "P" else None,

@@ -11,7 +11,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from gpucad.archive.formats.pillow import open_picture, picture_values
 from gpucad.archive.formats.streams import OVERFULL
-from gpucad.archive.scan_file import DAMAGED, Stored
+from gpucad.archive.scan_file import DAMAGED, ScanFile
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
 
@@ -19,7 +19,7 @@ _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _CHUNK = 1 << 20
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a PNG file's header."""
     return open_picture(path, PngImageFile, _values)
 

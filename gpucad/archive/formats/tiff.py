@@ -20,7 +20,7 @@ from gpucad.archive.scan_file import (
     DAMAGED,
     MM_PER_UNIT,
     UNSUPPORTED,
-    Stored,
+    ScanFile,
     check_shape,
     spacing_of,
 )
@@ -40,7 +40,7 @@ _INFLATERS: dict[int, Callable[[], Any]] = {
 }
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a TIFF's directory of pages. Thumbnails are left out."""
     with TiffFile(path) as tiff:
         pages = _pages(tiff)
@@ -71,7 +71,7 @@ def open_file(path: Path) -> Stored:
             single = (plane for block in values for plane in block)
             return (np.stack(rgb, -1)[None] for rgb in zip(*[single] * channels, strict=True))
 
-        return Stored(
+        return ScanFile(
             (frames * depth, first.imagelength, first.imagewidth),
             blocks,
             spacing=_spacing(tiff, depth > 1),

@@ -10,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
-from gpucad.archive.scan_file import DAMAGED, TRUNCATED, UNSUPPORTED, Stored, check_shape
+from gpucad.archive.scan_file import DAMAGED, TRUNCATED, UNSUPPORTED, ScanFile, check_shape
 from gpucad.archive.scans import MAX_SIDE
 from gpucad.arrays import Array
 from gpucad.errors import CaseError
@@ -21,12 +21,12 @@ _DECODING = {"err_detect": "explode", "flags": "bitexact", "max_pixels": str(MAX
 _SAME_EVERYWHERE = Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a video file's header, and count its frames."""
     return open_video(lambda: path.open("rb"))
 
 
-def open_video(source: Callable[[], BinaryIO]) -> Stored:
+def open_video(source: Callable[[], BinaryIO]) -> ScanFile:
     """Describe the first video stream of the file that ``source`` opens."""
     with _opened(source) as container:
         count = _count_frames(container)
@@ -53,7 +53,7 @@ def open_video(source: Callable[[], BinaryIO]) -> Stored:
                 ).to_ndarray(channel_last=True)
                 yield np.rot90(values, turns)[None]
 
-    return Stored(
+    return ScanFile(
         (count, rows, cols),
         blocks,
         is_cine=count > 1,

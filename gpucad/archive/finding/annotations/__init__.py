@@ -1,6 +1,7 @@
 """Annotation files as the user's boxes and outlines.
 
-A format is a module here with ``read(content, path) -> list[Marked]``, and a line in `_FORMATS`.
+A format is a module here with ``read(content, path) -> list[AnnotatedImage]``, and a line in
+`_FORMATS`.
 """
 
 import re
@@ -11,14 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpucad.archive.cases import Box
-from gpucad.archive.finding.annotations.marks import (
-    Marked,
+from gpucad.archive.finding.annotations.shapes import (
+    AnnotatedImage,
     box_of,
     check_fit,
     needs_header,
     outline_of,
 )
-from gpucad.archive.finding.roles import class_label
+from gpucad.archive.finding.name_conventions import class_label
 from gpucad.archive.outlines import Outline
 from gpucad.archive.reader import open_scan
 from gpucad.archive.scan_file import reading
@@ -40,7 +41,7 @@ _NO_LESION = re.compile(
 )
 
 
-class Prompt(NamedTuple):
+class MarkedLesion(NamedTuple):
     """What the user gave for one lesion, as the fields of a `Case`."""
 
     mask: Path | None = None
@@ -50,7 +51,7 @@ class Prompt(NamedTuple):
     fault: tuple[str, str] | None = None
 
 
-def read_annotations(path: Path) -> list[Marked] | None:
+def read_annotations(path: Path) -> list[AnnotatedImage] | None:
     """Return each image's marks, or None if the file is in no annotation format.
 
     Raises
@@ -71,8 +72,8 @@ def read_annotations(path: Path) -> list[Marked] | None:
 
 
 def prompts_of(
-    marked: Marked, file: Path, scan_files: tuple[Path, ...], unused: Counter[str]
-) -> list[Prompt]:
+    marked: AnnotatedImage, file: Path, scan_files: tuple[Path, ...], unused: Counter[str]
+) -> list[MarkedLesion]:
     """Return a prompt for each lesion that is marked on a scan, or one that says what is wrong.
 
     Parameters
@@ -98,9 +99,9 @@ def prompts_of(
             if scan:
                 check_fit(marked, scan)
             return _join_planes(
-                Prompt(box=box_of(mark.box, marked, scan), label=class_label(mark.name))
+                MarkedLesion(box=box_of(mark.box, marked, scan), label=class_label(mark.name))
                 if scan and mark.box is not None
-                else Prompt(
+                else MarkedLesion(
                     file, None, outline_of(mark, part, marked, scan), class_label(mark.name)
                 )
                 for part, mark in enumerate(lesions, start=1)
@@ -109,14 +110,14 @@ def prompts_of(
         return [faulty(file, error)]
 
 
-def faulty(file: Path, error: CaseError) -> Prompt:
+def faulty(file: Path, error: CaseError) -> MarkedLesion:
     """Return the prompt that makes an error row of a scan whose annotation cannot be used."""
-    return Prompt(mask=file, fault=(error.cause, error.detail))
+    return MarkedLesion(mask=file, fault=(error.cause, error.detail))
 
 
-def _join_planes(prompts: Iterable[Prompt]) -> list[Prompt]:
+def _join_planes(prompts: Iterable[MarkedLesion]) -> list[MarkedLesion]:
     """Curves that follow each other through neighbouring planes of a volume are one lesion."""
-    joined: list[Prompt] = []
+    joined: list[MarkedLesion] = []
     for prompt in prompts:
         last, outline = joined[-1].outline if joined else None, prompt.outline
         if last and outline and last.polygons and outline.polygons:

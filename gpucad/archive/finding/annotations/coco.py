@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from gpucad.archive.finding.annotations.marks import Mark, Marked, points, stated_size
+from gpucad.archive.finding.annotations.shapes import (
+    AnnotatedImage,
+    Annotation,
+    points,
+    stated_size,
+)
 
 
-def read(content: bytes, path: Path) -> list[Marked]:
+def read(content: bytes, path: Path) -> list[AnnotatedImage]:
     """Read each annotation's polygons or run lengths, or else its box."""
     document = json.loads(content)
     names = {kind["id"]: str(kind.get("name", "")) for kind in document.get("categories", ())}
     images = {
-        image["id"]: Marked(
+        image["id"]: AnnotatedImage(
             [], str(image["file_name"]), stated_size(image.get("height"), image.get("width"))
         )
         for image in document["images"]
@@ -25,22 +30,24 @@ def read(content: bytes, path: Path) -> list[Marked]:
     return list(images.values())
 
 
-def _mark(annotation: dict[str, Any], name: str) -> Mark:
+def _mark(annotation: dict[str, Any], name: str) -> Annotation:
     drawn = annotation.get("segmentation") or []
     if isinstance(drawn, dict):
         counts = drawn["counts"]
-        return Mark(name, runs=np.array(_unpack(counts) if isinstance(counts, str) else counts))
+        return Annotation(
+            name, runs=np.array(_unpack(counts) if isinstance(counts, str) else counts)
+        )
     lines = drawn if drawn and isinstance(drawn[0], list) else [drawn]
     polygons = [points(line) for line in lines if len(line) >= 6]
     # Converters from boxes fill in the segmentation with the box's four corners.
     if polygons and not (len(polygons) == 1 and _is_rectangle(polygons[0])):
-        return Mark(name, polygons=polygons)
+        return Annotation(name, polygons=polygons)
     if polygons:
-        return Mark(name, box=polygons[0])
+        return Annotation(name, box=polygons[0])
     if not annotation.get("bbox"):
-        return Mark(name)
+        return Annotation(name)
     corner, size = points(annotation["bbox"])
-    return Mark(name, box=np.array([corner, corner + size]))
+    return Annotation(name, box=np.array([corner, corner + size]))
 
 
 def _is_rectangle(corners: np.ndarray) -> bool:

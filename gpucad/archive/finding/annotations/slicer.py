@@ -7,34 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from gpucad.archive.finding.annotations.marks import Mark, Marked, points
+from gpucad.archive.finding.annotations.shapes import AnnotatedImage, Annotation, points
 from gpucad.arrays import Floats
 
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 
 
-def read(content: bytes, path: Path) -> list[Marked]:
+def read(content: bytes, path: Path) -> list[AnnotatedImage]:
     """Read each ROI as a box, and each closed curve as an outline."""
     markups = json.loads(content)["markups"]
-    return [Marked([_mark(markup) for markup in markups], units="mm")]
+    return [AnnotatedImage([_mark(markup) for markup in markups], units="mm")]
 
 
-def _mark(markup: dict[str, Any]) -> Mark:
+def _mark(markup: dict[str, Any]) -> Annotation:
     name = str(markup.get("name") or "")
     to_lps = np.array([-1, -1, 1] if markup.get("coordinateSystem") == "RAS" else [1, 1, 1])
     to_mm = 1e-3 if markup.get("coordinateUnits") == "um" else 1
     if markup["type"] == "ROI":
         axes = points(markup.get("orientation", np.eye(3)), 3)
         corners = points(markup["center"], 3) + (_CORNERS * points(markup["size"], 3)) @ axes.T
-        return Mark(name, box=corners * to_lps * to_mm)
+        return Annotation(name, box=corners * to_lps * to_mm)
     placed = [
         point["position"]
         for point in markup.get("controlPoints", ())
         if point.get("positionStatus", "defined") == "defined"
     ]
     if markup["type"] == "ClosedCurve" and len(placed) > 2:
-        return Mark(name, polygons=[_spline(points(placed, 3) * to_lps * to_mm)])
-    return Mark(name)
+        return Annotation(name, polygons=[_spline(points(placed, 3) * to_lps * to_mm)])
+    return Annotation(name)
 
 
 def _spline(knots: Floats) -> Floats:

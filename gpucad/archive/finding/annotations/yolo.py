@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gpucad.archive.finding.annotations.marks import Mark, Marked, points
+from gpucad.archive.finding.annotations.shapes import AnnotatedImage, Annotation, points
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 
 
-def read(content: bytes, path: Path) -> list[Marked]:
+def read(content: bytes, path: Path) -> list[AnnotatedImage]:
     """Read a class and a box's centre and size, or a polygon's corners. A score may follow."""
     names, marks = class_names(path.parent), []
     for kind, *numbers in filter(None, map(str.split, content.decode("utf-8-sig").splitlines())):
@@ -20,10 +20,10 @@ def read(content: bytes, path: Path) -> list[Marked]:
         if corners.max() > 1.5 or len(corners) < 2:
             raise ValueError("a line does not hold four or more fractions of the image's size")
         if len(corners) == 2:
-            marks.append(Mark(name, box=corners[0] + np.outer([-0.5, 0.5], corners[1])))
+            marks.append(Annotation(name, box=corners[0] + np.outer([-0.5, 0.5], corners[1])))
         else:
-            marks.append(Mark(name, polygons=[corners]))
-    return [Marked(marks, units="fractions")]
+            marks.append(Annotation(name, polygons=[corners]))
+    return [AnnotatedImage(marks, units="fractions")]
 
 
 @lru_cache(maxsize=256)

@@ -20,7 +20,7 @@ from gpucad.archive.formats.dicom.palette import read_palette
 from gpucad.archive.formats.dicom.regions import probe_edge
 from gpucad.archive.formats.dicom.segmentation import open_segmentation
 from gpucad.archive.formats.dicom.vendors import refuse_private_volume
-from gpucad.archive.scan_file import TRUNCATED, Stored, reading, spacing_of
+from gpucad.archive.scan_file import TRUNCATED, ScanFile, reading, spacing_of
 from gpucad.errors import CaseError
 
 _ULTRASOUND_CLASS = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.[36]\.[12][^.\d]")
@@ -28,7 +28,7 @@ _SEGMENTATIONS = (uid.SegmentationStorage, "1.2.840.10008.5.1.4.1.1.66.7")  # an
 _LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000)
 
 
-def open_file(path: Path) -> Stored:
+def open_file(path: Path) -> ScanFile:
     """Read a DICOM header."""
     with quietly():
         header = read_header(path)
@@ -49,7 +49,7 @@ def open_file(path: Path) -> Stored:
         if header.sop_class in _SEGMENTATIONS:
             return open_segmentation(header.dataset, frames)
         layout = read_layout(header.dataset, frames.shape[0])
-        stored = Stored(
+        stored = ScanFile(
             (len(layout.frames), *frames.shape[1:]),
             partial(read_frames, frames, layout.frames),
             spacing=layout.spacing,
@@ -65,7 +65,7 @@ def open_file(path: Path) -> Stored:
         return _with_facts(stored, header)
 
 
-def _with_facts(stored: Stored, header: Header) -> Stored:
+def _with_facts(stored: ScanFile, header: Header) -> ScanFile:
     """Add what a header says whatever holds the pixels."""
     dataset = header.dataset
     return replace(
@@ -77,7 +77,7 @@ def _with_facts(stored: Stored, header: Header) -> Stored:
     )
 
 
-def _open_video(header: Header, fragments: list[range]) -> Stored:
+def _open_video(header: Header, fragments: list[range]) -> ScanFile:
     """The fragments together are one MPEG-2, H.264 or HEVC stream."""
     from gpucad.archive.formats.video import open_video
 

@@ -21,7 +21,7 @@ _AXIAL = np.eye(3)[:2]
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The frames to read, in order, and the `Stored` fields that follow from their places."""
+    """The frames to read, in order, and the `ScanFile` fields that follow from their places."""
 
     frames: list[int]
     spacing: Spacing

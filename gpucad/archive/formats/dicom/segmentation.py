@@ -14,12 +14,12 @@ from gpucad.archive.formats.dicom.geometry import (
     orientation,
     position,
 )
-from gpucad.archive.scan_file import UNSUPPORTED, Stored, affine_of, spacing_of
+from gpucad.archive.scan_file import UNSUPPORTED, ScanFile, affine_of, spacing_of
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 
 
-def open_segmentation(dataset: Dataset, frames: Frames) -> Stored:
+def open_segmentation(dataset: Dataset, frames: Frames) -> ScanFile:
     """Lay the frames out as one volume for each segment, or one of a label map's numbers."""
     every = list(range(frames.shape[0]))
     is_label_map = dataset.get("SegmentationType") == "LABELMAP"
@@ -45,7 +45,7 @@ def open_segmentation(dataset: Dataset, frames: Frames) -> Stored:
         yield inside
 
     spacing = spacing_of(nan, y, x)
-    return Stored(shape, blocks, spacing, affine, volumes=len(segments), modality="SEG")
+    return ScanFile(shape, blocks, spacing, affine, volumes=len(segments), modality="SEG")
 
 
 def _slices(dataset: Dataset, every: list[int], y: float, x: float) -> tuple[Array, Floats | None]:

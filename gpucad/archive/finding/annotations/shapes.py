@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gpucad.archive.cases import Box
+from gpucad.archive.mask_placement import default_affine
 from gpucad.archive.outlines import MISMATCH, Outline, Polygon, check_same_shape
-from gpucad.archive.placement import default_affine
-from gpucad.archive.scan_file import Stored
+from gpucad.archive.scan_file import ScanFile
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 
 
-class Mark(NamedTuple):
+class Annotation(NamedTuple):
     """One thing that a person drew. With neither a box nor an outline, it is a point or a line.
 
     Attributes
@@ -39,7 +39,7 @@ class Mark(NamedTuple):
         return bool(self.polygons) or self.runs is not None
 
 
-class Marked(NamedTuple):
+class AnnotatedImage(NamedTuple):
     """One image's marks in a file.
 
     Attributes
@@ -53,7 +53,7 @@ class Marked(NamedTuple):
         (x, y, z) in LPS millimetres.
     """
 
-    marks: list[Mark]
+    marks: list[Annotation]
     image: str = ""
     size: tuple[int, int] | None = None
     units: Literal["pixels", "fractions", "mm"] = "pixels"
@@ -73,7 +73,9 @@ def stated_size(rows: str | float | None, cols: str | float | None) -> tuple[int
     return size if min(size) > 0 else None
 
 
-def outline_of(mark: Mark, part: int, marked: Marked, scan: Stored | None) -> Outline:
+def outline_of(
+    mark: Annotation, part: int, marked: AnnotatedImage, scan: ScanFile | None
+) -> Outline:
     """Return a mark's outline. Only where `needs_header` says so is the scan looked at."""
     shape = scan.shape if scan else (1, *(marked.size or ()))
     polygons = []
@@ -91,7 +93,7 @@ def outline_of(mark: Mark, part: int, marked: Marked, scan: Stored | None) -> Ou
     return Outline(part, shape, tuple(polygons), runs.tobytes())
 
 
-def box_of(corners: Floats, marked: Marked, scan: Stored) -> Box:
+def box_of(corners: Floats, marked: AnnotatedImage, scan: ScanFile) -> Box:
     """Return the pixels of the scan whose centres lie in a marked box."""
     voxels = _to_voxels(corners, marked, scan)
     low = np.rint(voxels.min(axis=0))
@@ -103,12 +105,12 @@ def box_of(corners: Floats, marked: Marked, scan: Stored) -> Box:
     return Box(x0, y0, x1, y1, *((z0, z1) if has_depth and scan.shape[0] > 1 else ()))
 
 
-def needs_header(marked: Marked) -> bool:
+def needs_header(marked: AnnotatedImage) -> bool:
     """Whether marks depend on the scan's size. An outline that states it is checked when drawn."""
     return marked.size is None or not all(mark.is_outline for mark in marked.marks)
 
 
-def check_fit(marked: Marked, scan: Stored) -> None:
+def check_fit(marked: AnnotatedImage, scan: ScanFile) -> None:
     """Refuse marks that were made on a picture of another size."""
     if marked.size:
         check_same_shape((scan.shape[0], *marked.size), scan.shape)
@@ -116,7 +118,7 @@ def check_fit(marked: Marked, scan: Stored) -> None:
         check_same_shape((1, *scan.shape[1:]), scan.shape)
 
 
-def _to_voxels(corners: Floats, marked: Marked, scan: Stored | None) -> Floats:
+def _to_voxels(corners: Floats, marked: AnnotatedImage, scan: ScanFile | None) -> Floats:
     """Return (slice, row, col), where voxel 0 spans 0 to 1."""
     if marked.units == "mm":
         assert scan
@@ -125,7 +127,7 @@ def _to_voxels(corners: Floats, marked: Marked, scan: Stored | None) -> Floats:
     return np.column_stack([np.zeros(len(corners)), corners[:, ::-1] * scale])
 
 
-def _from_millimetres(corners: Floats, scan: Stored) -> Floats:
+def _from_millimetres(corners: Floats, scan: ScanFile) -> Floats:
     """A viewer shows a scan with no position at its calibration, or else at 1 mm a pixel."""
     frames = [default_affine(scan.spacing), np.eye(4)] if scan.affine is None else [scan.affine]
     for frame in frames:

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from gpucad.archive.scan_file import Stored
+from gpucad.archive.scan_file import ScanFile
 from gpucad.arrays import Array, Floats
 from gpucad.errors import CaseError
 
@@ -19,7 +19,7 @@ _DRAWN_ON_COPY = (
 )
 
 
-def place(labels: Array, mask: Stored, scan: Stored) -> Array:
+def place(labels: Array, mask: ScanFile, scan: ScanFile) -> Array:
     """Return ``labels``, which lie on the grid of ``mask``, on the grid of ``scan``.
 
     With geometry in both headers the mask may be cropped, padded, flipped or transposed.
@@ -60,13 +60,13 @@ def _is_default(affine: Floats | None) -> bool:
     return affine is not None and np.array_equal(np.abs(affine), np.eye(4))
 
 
-def _is_centred(mask: Stored) -> bool:
+def _is_centred(mask: ScanFile) -> bool:
     """Whether its affine is the one that nibabel makes up for a file with no position."""
     centre = (np.array([*mask.shape[::-1], 3]) - 1) / 2
     return mask.affine is not None and np.allclose((mask.affine @ centre)[:3], 0)
 
 
-def _viewers_frame(scan: Stored, mask_affine: Floats) -> Floats:
+def _viewers_frame(scan: ScanFile, mask_affine: Floats) -> Floats:
     """Viewers differ on whether they read ultrasound calibration, and the mask shows which."""
     is_uncalibrated = np.allclose(mask_affine[:2, :2], np.eye(2))
     return np.eye(4) if is_uncalibrated else default_affine(scan.spacing)
@@ -101,7 +101,7 @@ def _by_geometry(labels: Array, to_scan: Floats, shape: tuple[int, ...]) -> Arra
     return placed
 
 
-def _describe(grid: Stored) -> str:
+def _describe(grid: ScanFile) -> str:
     def numbers(values: Array, between: str = ", ") -> str:
         return between.join(f"{value + 0.0:.6g}" for value in values)
 

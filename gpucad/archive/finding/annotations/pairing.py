@@ -9,11 +9,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from gpucad.archive.cases import Case
-from gpucad.archive.finding.annotations import Prompt, faulty, prompts_of, read_annotations
-from gpucad.archive.finding.annotations.marks import Marked
+from gpucad.archive.finding.annotations import MarkedLesion, faulty, prompts_of, read_annotations
+from gpucad.archive.finding.annotations.shapes import AnnotatedImage
 from gpucad.archive.finding.annotations.yolo import class_names
+from gpucad.archive.finding.name_conventions import MaskName, folder_role, likely_stems
 from gpucad.archive.finding.pairing import ImageIndex
-from gpucad.archive.finding.roles import MaskName, folder_role, likely_stems
 from gpucad.archive.names import fold, tails, without_suffix
 from gpucad.archive.outlines import MISMATCH
 from gpucad.errors import CaseError, InputError
@@ -26,7 +26,7 @@ def annotated_scans(
     aliases: Mapping[str, str],
     skipped: dict[str, str],
     notes: list[str],
-) -> dict[str, dict[str, list[Prompt]]]:
+) -> dict[str, dict[str, list[MarkedLesion]]]:
     """Return each annotated scan's prompts, by the file that holds them.
 
     Parameters
@@ -38,7 +38,7 @@ def annotated_scans(
     """
     class_names.cache_clear()
     namesakes, by_path = ImageIndex(scans, aliases), _PathIndex(scans)
-    prompts: dict[str, dict[str, list[Prompt]]] = defaultdict(dict)
+    prompts: dict[str, dict[str, list[MarkedLesion]]] = defaultdict(dict)
     unused = Counter[str]()
     for file in files:
         is_text = file.lower().endswith(".txt")
@@ -115,7 +115,7 @@ class ListedAnnotations:
             for number, prompt in enumerate(prompts, start=1)
         ]
 
-    def _marked(self, file: Path, image: Path) -> Marked:
+    def _marked(self, file: Path, image: Path) -> AnnotatedImage:
         by_tail = self._images(file)
         if isinstance(by_tail, CaseError):
             raise CaseError(by_tail.cause, by_tail.detail)
@@ -125,7 +125,7 @@ class ListedAnnotations:
         return found[0]
 
 
-def _images_by_tail(file: Path) -> dict[str, list[Marked]] | CaseError:
+def _images_by_tail(file: Path) -> dict[str, list[AnnotatedImage]] | CaseError:
     """A file about one image is taken at the manifest's word, so that is also listed under ""."""
     try:
         images = read_annotations(file)
@@ -166,7 +166,7 @@ class _PathIndex:
         self._images = images
         self._ending: dict[str, list[str]] = {}
 
-    def of(self, file: str, images: list[Marked]) -> dict[str, Marked]:
+    def of(self, file: str, images: list[AnnotatedImage]) -> dict[str, AnnotatedImage]:
         """Return the marks of each image that a file names. The best fit has an image."""
         for image in () if self._ending else self._images:
             folder, _, name = fold(image).rpartition("/")

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logit
 from scipy.stats import norm
 
-from gpucad.classifier.recalibration import require_enough, rescored_out_of_fold, site_point
+from gpucad.classifier.site_calibration import require_enough, rescored_out_of_fold, site_point
 from gpucad.errors import InputError
 from tests.classifier.synthetic import scores_table
 
