@@ -1,70 +1,34 @@
-"""Every figure in docs/accuracy.md, through the product's own train and evaluate.
+"""Every figure in docs/accuracy.md, through the product's own commands.
 
-    python benchmarks/accuracy.py DATA --outlines FOLDER [--detections TABLE]
+    python benchmarks/accuracy.py DATA FITS
 
-DATA holds busi/, bus-uclm/, mmotu/ and resect/. The shipped outline network and detector have seen
-both breast sets, so only rows that say so use them on those. FOLDER holds the networks from
-scripts/fit_outline_network.py --held-out, and TABLE the boxes that held-out detectors found, from
-benchmarks/detection_accuracy.py.
+DATA holds the public sets. FITS is the folder that scripts/fit_networks.py and
+scripts/build_breast_model.py wrote.
 """
 
 import argparse
-import json
 import tempfile
-from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
-from examples import Example, outlines
-from gpucad.segmentation.parameters import IMAGE
+from calibration import half_splits
+from held_out import CORNERS, RUN, read_images, without
 from PIL import Image, ImageDraw, ImageFont
 from sklearn.metrics import roc_auc_score
 
 import gpucad
-from gpucad.archive.cases import Box
-from gpucad.features.recipes import RADIOLOGY
+from gpucad.classifier import copies
 
-SETS = ("busi", "bus-uclm")
-CORNERS = ["x0", "y0", "x1", "y1"]
-RUN = {"backend": "cpu", "workers": 1, "quiet": True}
-SEEDS = 5
-
-
-def read_cases(folder: Path) -> pd.DataFrame:
-    cases = pd.read_csv(folder / "cases.csv").drop(columns="mask")
-    return cases.assign(image=[folder.resolve() / image for image in cases["image"]])
-
-
-def unseen_by(networks: list[Path], cases: pd.DataFrame) -> pd.Series:
-    """For each case, the network among these that was fitted without it."""
-    chosen = {case: path for path in networks for case in json.loads(path.read_bytes())["unseen"]}
-    return cases["id"].map(chosen.__getitem__)
-
-
-def measure(cases: pd.DataFrame, networks: pd.Series | Path) -> pd.DataFrame:
-    """Recipe full on contours from the given networks. A case with no box is ``no-lesion``."""
-    with tempfile.TemporaryDirectory() as scratch:
-        masks = [Path(scratch, f"{number}.png") for number in range(len(cases))]
-        for case, mask in zip(cases.assign(network=networks).itertuples(), masks, strict=True):
-            Image.fromarray(contour(case)).save(mask, compress_level=1)
-        manifest = Path(scratch, "cases.csv")
-        cases.drop(columns=CORNERS).assign(mask=masks, region="box").to_csv(manifest, index=False)
-        table = gpucad.feature_table(manifest, recipe="full", region="box", **RUN)
-    missed = table["id"].isin(cases["id"][cases["x0"].isna()])
-    table.loc[missed, ["status", "message"]] = "no-lesion", "no lesion found"
-    return table
-
-
-def contour(case) -> np.ndarray:
-    """A case's computed mask: empty where it has no box, or the contour vanished."""
-    scan = gpucad.read(case.image)
-    empty = np.zeros(scan.pixels.shape[1:], bool)
-    if pd.isna(case.x0):
-        return empty
-    prompted = Example(case.id, scan, box=Box(*(int(getattr(case, c)) for c in CORNERS)))
-    parameters = replace(IMAGE, network=case.network)
-    return outlines([prompted], parameters)[0][0]
+# Where a set's own masks may be measured, and where a search was fitted without it.
+REGIONS = {
+    "busi": ("box", "auto"),
+    "bus-uclm": ("box", "mask"),
+    "oasbud": ("box", "mask"),
+    "multirez": ("auto",),
+}
+PROMPTS = {"box": CORNERS, "mask": ["mask"], "auto": []}
 
 
 def show(title: str, evaluation: gpucad.Evaluation) -> gpucad.Evaluation:
@@ -78,67 +42,47 @@ def show(title: str, evaluation: gpucad.Evaluation) -> gpucad.Evaluation:
     return evaluation
 
 
-def cross_validate(title: str, table: pd.DataFrame, recipe: str = "full") -> gpucad.Evaluation:
-    return show(f"{title}, {recipe}", gpucad.evaluate(table, recipe=recipe, **RUN))
+def left_out(fits: Path) -> None:
+    """Score each hospital with networks and an SVM that were all fitted without it."""
+    images, pooled = read_images(fits).query("label in ['benign', 'malignant']"), []
+    for hospital, regions in REGIONS.items():
+        cases = images.query("hospital == @hospital")
+        readers = cases.filter(like="reader_").dropna(axis=1).columns.tolist()
+        # The list of images that the shipped networks saw does not apply to these.
+        with without(fits, hospital) as model, tempfile.NamedTemporaryFile() as empty:
+            for region in regions:
+                manifest = cases[["id", "image", "label", "patient", *PROMPTS[region], *readers]]
+                with mock.patch.object(copies, "FITTED_ON", Path(empty.name)):
+                    result = gpucad.evaluate(manifest, model=model, region=region, **RUN)
+                scores = show(f"{hospital}, {region}", result).predictions
+                if region == regions[0]:
+                    pooled.append(scores)
+                    sensitivity = half_splits(scores, 0.95, 200)["sensitivity"].mean()
+                    print(f"  calibrated for 95% on half its patients: {sensitivity:.1%}")
+                for reader in readers:
+                    auc = roc_auc_score(cases["label"] == "malignant", cases[reader] == "malignant")
+                    print(f"  {reader}: {auc:.3f}")
+    scores = pd.concat(pooled)
+    bands = pd.cut(scores["probability"], [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
+    print((scores["label"] == "malignant").groupby(bands).agg(["mean", "size"]).round(2))
 
 
-def show_seeds(table: pd.DataFrame, recipe: str = "full") -> None:
-    runs = (gpucad.evaluate(table, recipe=recipe, seed=seed, **RUN) for seed in range(SEEDS))
-    aucs = [run.metrics["auc"]["value"] for run in runs]
-    print(f"  {recipe}, {SEEDS} seeds: mean {np.mean(aucs):.3f}, {min(aucs):.3f}-{max(aucs):.3f}")
+def papers(fits: Path) -> None:
+    """Cross-validate the papers' recipes within a set, on contours of networks new to it."""
+    for hospital in ("busi", "bus-uclm"):
+        cases = read_images(fits).query("hospital == @hospital and mask != ''")
+        with without(fits, hospital):
+            manifest = cases[["id", "image", "label", "patient", *CORNERS]]
+            table = gpucad.feature_table(manifest, recipe="full", **RUN)
+            for recipe in ("ovarian", "breast"):
+                show(f"{hospital}, box, {recipe}", gpucad.evaluate(table, recipe=recipe, **RUN))
 
 
-def show_calipers(evaluation: gpucad.Evaluation, cases: pd.DataFrame) -> None:
-    scored = evaluation.predictions.query("status != 'error'")
-    for marked, part in scored.groupby(scored["id"].map(cases.set_index("id")["calipers"])):
-        auc = roc_auc_score(part["label"] == "malignant", part["probability"].fillna(0))
-        print(f"  calipers {marked}: {auc:.3f} on {len(part)} cases")
-
-
-def within_sets(data: Path, folds: list[Path], detections: Path | None) -> None:
-    alone, boxed = {}, []
-    for name in SETS:
-        cases = read_cases(data / name)
-        networks = unseen_by(folds, cases)
-        tables = {"boxes": measure(cases, networks)}
-        if name != "busi":  # the style of its drawn masks gives the label away
-            tables["masks"] = gpucad.feature_table(data / name / "cases.csv", recipe="full", **RUN)
-        for region, table in tables.items():
-            cross_validate(f"{name}, {region}", table, "ovarian")
-            cross_validate(f"{name}, {region}", table, "breast")
-            if region == "masks":
-                show_seeds(table, "breast")
-        if detections:
-            found = pd.read_csv(detections).set_index("id").reindex(cases["id"])
-            tables["no prompt"] = measure(
-                cases.assign(**{c: found[c].to_numpy() for c in CORNERS}), networks
-            )
-        for region, table in tables.items():
-            evaluation = cross_validate(f"{name}, {region}", table)
-            show_seeds(table)
-            if "calipers" in cases:
-                show_calipers(evaluation, cases)
-        plain = gpucad.feature_table(data / name / "cases.csv", recipe="full", region="box", **RUN)
-        cross_validate(f"{name}, boxes, shipped network", plain)
-        show_seeds(plain)
-        boxed.append(tables["boxes"])
-        measured = tables["boxes"].query("status == 'ok'")
-        malignant = measured["label"] == "malignant"
-        alone[name] = {
-            feature: roc_auc_score(malignant, measured[feature]) for feature in RADIOLOGY
-        }
-    cross_validate("both sets, boxes", pd.concat(boxed, join="inner", ignore_index=True))
-    print("\nEach feature alone, from boxes", pd.DataFrame(alone).round(2), sep="\n")
-
-
-def across_sets(data: Path, outlines: Path) -> None:
-    """Fit the outline network and the SVM on one hospital, and test both on the other."""
-    for trained, tested in (SETS, SETS[::-1]):
-        network = outlines / f"without-{tested}.json"
-        training, test = (measure(read_cases(data / name), network) for name in (trained, tested))
-        for recipe in ("ovarian", "breast", "full"):
-            model = gpucad.train(training, recipe=recipe, **RUN)
-            show(f"{trained} to {tested}, {recipe}", gpucad.evaluate(test, model=model, **RUN))
+def sweep(path: Path) -> None:
+    """Score each frame of a real benign sweep alone."""
+    frames = gpucad.read(path).pixels
+    scores = pd.concat(gpucad.score(frame, model="breast", **RUN) for frame in frames)
+    print("benign sweep", (scores["status"] + " " + scores["prediction"]).value_counts().to_dict())
 
 
 def ovarian(folder: Path) -> None:
@@ -166,7 +110,7 @@ def strangers(volumes: Path, ovaries: Path) -> None:
             page.save(Path(scratch, f"text{n}.png"))
         brains = Path(scratch, "brains.csv")
         pd.DataFrame(map(middle_third, sorted(volumes.glob("*.nii*")))).to_csv(brains, index=False)
-        inputs = {"ovaries, boxes": ovaries}
+        inputs = {"ovaries, boxes": ovaries, "ovaries, no prompt": ovaries}
         inputs |= {"brain volumes, boxes": brains, "brain volumes, no prompt": volumes}
         for kind in ("noise", "text"):
             cases = pd.DataFrame({"image": [f"{kind}{n}.png" for n in range(10)]})
@@ -175,7 +119,8 @@ def strangers(volumes: Path, ovaries: Path) -> None:
                 inputs[f"{kind}, {prompt}"] = Path(scratch, f"{kind} {prompt}.csv")
                 table.to_csv(inputs[f"{kind}, {prompt}"], index=False)
         for title, source in inputs.items():
-            scores = gpucad.score(source, model="breast", **RUN)
+            region = "auto" if "no prompt" in title else "box"
+            scores = gpucad.score(source, model="breast", region=region, **RUN)
             answers = scores["status"] + " " + scores["prediction"]
             print(f"{title:<40}", answers.value_counts().to_dict())
 
@@ -183,16 +128,15 @@ def strangers(volumes: Path, ovaries: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--outlines", type=Path, required=True, metavar="FOLDER")
-    parser.add_argument("--detections", type=Path, metavar="TABLE")
+    parser.add_argument("fits", type=Path)
     arguments = parser.parse_args()
-    folds = sorted(arguments.outlines.glob("without-fold*.json"))
-    print("Columns: AUC (95% interval), accuracy, sensitivity, specificity\n\nWithin a set")
-    within_sets(arguments.data, folds, arguments.detections)
-    print("\nOn a separate test set")
-    across_sets(arguments.data, arguments.outlines)
+    print("Columns: AUC (95% interval), accuracy, sensitivity, specificity\n\nLeft out")
+    left_out(arguments.fits)
+    print("\nThe papers' recipes")
+    papers(arguments.fits)
     ovarian(arguments.data / "mmotu")
     print("\nThe shipped model on other images")
+    sweep(arguments.data / "breast-3d" / "benign_sweep.nii.gz")
     strangers(arguments.data / "resect", arguments.data / "mmotu" / "test.csv")
 
 

@@ -1,165 +1,166 @@
-"""Accuracy of region auto: mean Dice with no prompt, and how often it answers no-lesion.
+"""How well lesions are found and outlined, in real images and in stand-in volumes.
 
-    python benchmarks/detection_accuracy.py [DETECTORS OUTLINERS] [--other MANIFEST]
+    python benchmarks/detection_accuracy.py FITS [--volumes N] [--seed N]
 
-DETECTORS and OUTLINERS are the folders from scripts/fit_detector.py --held-out and
-scripts/fit_outline_network.py --held-out; without them only phantoms are scored. The shipped
-networks have seen both breast sets, so they are scored only on phantoms and on MANIFEST.
-
-The held-out boxes are left in DETECTORS as two manifests, for scoring a classifier on them:
-detections.csv (patient unseen) and detections-other-hospital.csv (hospital unseen).
+FITS is the folder that scripts/fit_networks.py and scripts/build_breast_model.py wrote. Nothing is
+scored by a network that has seen its patient.
 """
 
 import argparse
-import json
-import sys
-from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
-from examples import Example, load_examples, outlines
-from gpucad.segmentation.detection.detect import MIN_CONFIDENCE, best_candidate, detect_lesions
-from gpucad.segmentation.detection.network import load_network
-from gpucad.segmentation.parameters import IMAGE, Parameters
+from held_out import CORNERS, RUN, read_images, without
+from scipy import ndimage
+from stand_ins import SPACING, stand_in
 
-from gpucad.archive.cases import Box, Case
-from gpucad.archive.scans import Scan
-from gpucad.arrays import Pixels
-from gpucad.backend import select_backend
-from gpucad.errors import CaseError
-from gpucad.phantoms import phantom, speckle
+import cpu_fallback
+import gpucad
+from gpucad.lesions import Box, whole_window
+from gpucad.segmentation import search
+from gpucad.segmentation.outline import Prompt, outline_lesions
 from gpucad.segmentation.overlap import dice
+from gpucad.segmentation.steps import IMAGE
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
-from detector_examples import SETS, with_decoys
-
-CORNERS = list(Box._fields[:4])
-
-
-def outline_dice(case: Example, region: str, parameters: Parameters = IMAGE) -> float:
-    """Outline a case without showing its mask, and compare. A miss counts 0."""
-    (mask,) = outlines([case if region == "box" else replace(case, box=None)], parameters)
-    return dice(mask, case.mask)
+ABLATIONS = {
+    "all steps": {},
+    "no diffusion or sticks": {"diffusion_steps": 0, "stick_length": 1},
+    "no blend": {"blend_weights": (0, 0)},
+    "no level set": {"level_set_steps": 0},
+}
+CONFIDENCES = (0.5, 0.7, 0.8, 0.9, 0.95)
 
 
-def load(image: Path, mask: Path | None) -> Example:
-    return load_examples(Case(image.name, image, mask=mask))[0]
+def blind_ellipsoid(box: Box, shape: tuple[int, ...]) -> np.ndarray:
+    """What a box alone says: an ellipsoid across three quarters of it."""
+    mask = np.zeros(shape, bool)
+    inside = mask[box.window]
+    offsets = np.ix_(*((2 * np.arange(size) + 1) / size - 1 for size in inside.shape))
+    inside[...] = sum(offset**2 for offset in offsets) < 0.75**2
+    return mask
 
 
-def held_out_detections(
-    images: pd.DataFrame,
-    detectors: list[Path],
-    outliners: list[Path],
-    alter: Callable[[Pixels], Pixels] = np.asarray,
-) -> pd.DataFrame:
-    """Add a box, confidence, status and Dice to each image, from networks that have not seen it.
+def from_boxes(lesions: pd.DataFrame) -> dict[str, float]:
+    scores = []
+    for row in lesions.itertuples():
+        scan, truth = gpucad.read(row.image), gpucad.read(row.mask).pixels > 0
+        box = Box(*(int(getattr(row, corner)) for corner in CORNERS))
+        scores.append({"blind ellipse": dice(blind_ellipsoid(box, truth.shape), truth)})
+        for name, changes in ABLATIONS.items():
+            (found,) = outline_lesions([Prompt(scan, box)], cpu_fallback, replace(IMAGE, **changes))
+            mask = found[0].within(whole_window(truth.shape)) if isinstance(found, list) else False
+            scores[-1][name] = dice(mask, truth)
+    return pd.DataFrame(scores).mean().round(3).to_dict()
 
-    ``alter`` changes the image that is searched, but not the one that is outlined.
-    """
-    outliner = {
-        name: path for path in outliners for name in json.loads(path.read_bytes())["unseen"]
-    }
+
+def unprompted(images: pd.DataFrame, model: gpucad.Model) -> None:
+    scores = gpucad.score(images[["image"]], model=model, **RUN)
+    overlaps = [
+        dice(gpucad.segment(gpucad.read(row.image)), gpucad.read(row.mask).pixels > 0)
+        if row.mask
+        else np.nan
+        for row in images.itertuples()
+    ]
+    found = images.assign(
+        dice=overlaps,
+        no_lesion=(scores["status"] == "no-lesion").to_numpy(),
+        malignant_call=(scores["prediction"] == "malignant").to_numpy(),
+    )
+    for keys in ["hospital", "label"], "label", "hospital":
+        print(found.groupby(keys)[["dice", "no_lesion", "malignant_call"]].mean().round(3), "\n")
+
+
+def searched(volume, model: gpucad.Model) -> pd.DataFrame:
+    """Return a volume's findings, each with the true lesion that its middle lies in, or 0."""
+    with mock.patch.object(search, "CONFIDENCE", min(CONFIDENCES)):
+        found = gpucad.find_lesions(volume.pixels, spacing=SPACING, model=model, backend="cpu")
+    middles = [((found[f"{a}0"] + found[f"{a}1"]) // 2).to_numpy(int) for a in "zyx"]
+    return found.assign(truth=volume.labels[tuple(middles)])
+
+
+def boxed(volume, model: gpucad.Model, rng: np.random.Generator) -> list[dict[str, float]]:
+    """Outline and call each true lesion from a box loosened by 2 to 40% a side."""
     rows = []
-    for row, detector in zip(images.itertuples(), detectors, strict=True):
-        case = load(Path(row.image), Path(row.mask) if row.mask else None)
-        searched = alter(case.scan.pixels[0])
-        found = best_candidate(searched[None], network=load_network(detector))
-        result = {"status": "no-lesion", "confidence": found.confidence if found else 0, "dice": 0}
-        if found and found.confidence >= MIN_CONFIDENCE:
-            zoom = np.tile(np.divide(case.scan.pixels.shape[1:], searched.shape)[::-1], 2)
-            corners = np.rint(zoom * found.box[:4]).astype(int).tolist()
-            result |= {"status": "ok", **dict(zip(CORNERS, corners, strict=True))}
-            if row.mask:
-                parameters = replace(IMAGE, network=outliner[row.id])
-                result["dice"] = outline_dice(replace(case, box=Box(*corners)), "box", parameters)
-        rows.append(result)
-    return images.join(pd.DataFrame(rows, images.index).astype(dict.fromkeys(CORNERS, "Int64")))
+    for number, tight in enumerate(ndimage.find_objects(volume.labels), start=1):
+        loose = [
+            slice(max(side.start - before, 0), min(side.stop + after, size))
+            for side, size in zip(tight, volume.labels.shape, strict=True)
+            for before, after in [
+                np.rint(rng.uniform(0.02, 0.4, 2) * (side.stop - side.start)).astype(int)
+            ]
+        ]
+        box, truth = Box.of(tuple(loose)), volume.labels == number
+        middle = (tight[0].start + tight[0].stop) // 2
+        section = gpucad.Scan(volume.pixels[middle : middle + 1], SPACING)
+        whole, central = (
+            gpucad.find_lesions(scan, box=edges, model=model, backend="cpu")["prediction"].tolist()
+            for scan, edges in ((gpucad.Scan(volume.pixels, SPACING), box), (section, box[:4]))
+        )
+        rows.append(
+            {
+                "Dice": dice(gpucad.segment(volume.pixels, box, SPACING, "cpu"), truth),
+                "blind ellipsoid": dice(blind_ellipsoid(box, truth.shape), truth),
+                "call as the central slice's": whole == central,
+                "review": whole == ["review"],
+            }
+        )
+    return rows
 
 
-def report(title: str, table: pd.DataFrame) -> None:
-    def refused(label: str) -> str:
-        status = table.loc[table["label"] == label, "status"]
-        return f"{(status == 'no-lesion').sum()}/{len(status)}"
-
-    scores = [f"{table.loc[table['set'] == name, 'dice'].mean():.3f}" for name in SETS]
-    line(title, *scores, refused("malignant"), refused("benign"), refused(""))
-
-
-def report_auto(title: str, cases: Iterable[Example]) -> None:
-    line(f"Dice, {title}", f"{np.mean([outline_dice(case, 'auto') for case in cases]):.3f}")
-
-
-def line(title: str, *cells: str) -> None:
-    print(f"{title:<34}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
-
-
-def score_images(detectors: Path, outliners: Path) -> None:
-    images = pd.read_csv(detectors / "images.csv", keep_default_na=False)
-    by_fold = partial(
-        held_out_detections,
-        images,
-        [detectors / f"without-fold-{fold}.json" for fold in images["fold"]],
-        sorted(outliners.glob("without-fold*.json")),
+def turned(volume, model: gpucad.Model) -> float:
+    """Return how far a lesion's probability moves when stored upside down, or coronally."""
+    coronal = volume.pixels.transpose(1, 0, 2), (SPACING[1], SPACING[0], SPACING[2])
+    upright, *others = (
+        gpucad.find_lesions(pixels, spacing=spacing, model=model, backend="cpu")["probability"]
+        for pixels, spacing in (
+            (volume.pixels, SPACING),
+            (volume.pixels[:, ::-1], SPACING),
+            coronal,
+        )
     )
-    line("", "Dice", "", "no-lesion")
-    line("", *SETS, "malignant", "benign", "normal")
-    table = by_fold()
-    table.to_csv(detectors / "detections.csv", index=False)
-    report("patient unseen", table)
-    unmarked = table[table["calipers"] == "no"]
-    line("  only images without calipers", "", f"{unmarked['dice'].mean():.3f}")
-    rng = np.random.default_rng(1)
-    report("  decoy calipers and text added", by_fold(lambda image: with_decoys(image, rng)))
-    report("  every second pixel", by_fold(lambda image: image[::2, ::2]))
-    report("  grey levels to the power 1.5", by_fold(partial(bend, power=1.5)))
-    report("  grey levels to the power 0.67", by_fold(partial(bend, power=0.67)))
-
-    table = held_out_detections(
-        images,
-        [detectors / f"without-{name.removesuffix('-normal')}.json" for name in images["set"]],
-        [outliners / f"without-{name}.json" for name in SETS],
-    )
-    table.to_csv(detectors / "detections-other-hospital.csv", index=False)
-    report("fitted on the other set alone", table)
+    return max(np.abs(other - upright).fillna(1).to_numpy().max(initial=0) for other in others)
 
 
-def bend(image: Pixels, power: float) -> Pixels:
-    return np.rint(255 * (np.arange(256) / 255) ** power).astype(np.uint8)[image]
-
-
-def score_other(manifest: Path) -> None:
-    folder = manifest.parent.resolve()
-    cases = (load(folder / r.image, folder / r.mask) for r in pd.read_csv(manifest).itertuples())
-    report_auto(f"{folder.name}/{manifest.name}", cases)
-
-
-def score_phantoms(count: int) -> None:
-    for label, kind in (("benign", "lobulated"), ("malignant", "spiculated")):
-        made = (phantom(label, 100 + k) for k in range(count))
-        cases = (Example("", Scan(p.pixels, p.spacing), p.mask) for p in made)
-        report_auto(f"{kind} 3D phantoms", cases)
-    plain = [Scan(speckle((24, 96, 96), seed)) for seed in range(count)]
-    refused = sum(isinstance(r, CaseError) for r in detect_lesions(plain, select_backend("auto")))
-    line("no-lesion, speckle volumes", f"{refused}/{count}")
+def volumes(images: pd.DataFrame, model: gpucad.Model, count: int, seed: int) -> None:
+    findings, outlines, moves, rng = [], [], [], np.random.default_rng(seed)
+    for number in range(count):
+        volume = stand_in(images, seed + number)
+        findings.append(searched(volume, model).assign(volume=number))
+        outlines += boxed(volume, model, rng)
+        moves += [turned(volume, model)] if number < 4 else []
+    found = pd.concat(findings)
+    print(f"{count} stand-ins, {len(outlines)} lesions")
+    for least in sorted({*CONFIDENCES, search.CONFIDENCE}):
+        kept = found[found["confidence"] >= least]
+        hits = len(kept.query("truth > 0").drop_duplicates(["volume", "truth"]))
+        default = " (default)" if least == search.CONFIDENCE else ""
+        print(
+            f"  confidence {least}{default}: {hits / len(outlines):.0%} found, "
+            f"{(len(kept) - hits) / count:.2f} false a volume"
+        )
+    print("  from boxes:", pd.DataFrame(outlines).mean().round(3).to_dict())
+    print(f"  stored otherwise, a probability moves by at most {max(moves):.3f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("detectors", nargs="?", type=Path)
-    parser.add_argument("outliners", nargs="?", type=Path)
-    parser.add_argument("--other", type=Path, metavar="MANIFEST", help="another set, with masks")
-    parser.add_argument("--phantoms", type=int, default=10, help="of each kind")
+    parser.add_argument("fits", type=Path)
+    parser.add_argument("--volumes", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=1000)
     arguments = parser.parse_args()
-    if arguments.detectors and not arguments.outliners:
-        parser.error("give both folders, or neither")
-    if arguments.detectors:
-        score_images(arguments.detectors, arguments.outliners)
-    if arguments.other:
-        score_other(arguments.other)
-    score_phantoms(arguments.phantoms)
+    images = read_images(arguments.fits)
+    for hospital in ("busi", "bus-uclm", "oasbud"):
+        with without(arguments.fits, hospital):
+            lesions = images.query("hospital == @hospital and mask != ''")
+            print(f"{hospital} left out, from boxes:", from_boxes(lesions), flush=True)
+    unseen = images.query("unseen_by_busi")
+    with without(arguments.fits, "busi") as model:
+        print("\nWith no prompt. Rows of bus-uclm are unseen patients of a hospital that was seen.")
+        unprompted(unseen, model)
+        volumes(unseen, model, arguments.volumes, arguments.seed)
 
 
 if __name__ == "__main__":
