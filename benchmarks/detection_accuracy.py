@@ -9,6 +9,7 @@ scored by a network that has seen its patient.
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest import mock
 
 import numpy as np
@@ -81,30 +82,34 @@ def searched(volume, model: gpucad.Model) -> pd.DataFrame:
     return found.assign(truth=volume.labels[tuple(middles)])
 
 
+def loosened(tight: tuple[slice, ...], shape: tuple[int, ...], rng: np.random.Generator) -> Box:
+    """Loosen bounds by 2 to 40% a side."""
+    bounds = np.array([(side.start, side.stop) for side in tight])
+    slack = np.rint(rng.uniform(0.02, 0.4, (3, 2)) * np.diff(bounds) * (-1, 1)).astype(int)
+    return Box.of(
+        tuple(slice(*side) for side in (bounds + slack).clip(0, np.c_[list(shape)]).tolist())
+    )
+
+
 def boxed(volume, model: gpucad.Model, rng: np.random.Generator) -> list[dict[str, float]]:
-    """Outline and call each true lesion from a box loosened by 2 to 40% a side."""
+    """Outline and call each true lesion from a loose box, whole and on its central slice."""
     rows = []
     for number, tight in enumerate(ndimage.find_objects(volume.labels), start=1):
-        loose = [
-            slice(max(side.start - before, 0), min(side.stop + after, size))
-            for side, size in zip(tight, volume.labels.shape, strict=True)
-            for before, after in [
-                np.rint(rng.uniform(0.02, 0.4, 2) * (side.stop - side.start)).astype(int)
-            ]
-        ]
-        box, truth = Box.of(tuple(loose)), volume.labels == number
+        box, truth = loosened(tight, volume.labels.shape, rng), volume.labels == number
         middle = (tight[0].start + tight[0].stop) // 2
-        section = gpucad.Scan(volume.pixels[middle : middle + 1], SPACING)
-        whole, central = (
-            gpucad.find_lesions(scan, box=edges, model=model, backend="cpu")["prediction"].tolist()
-            for scan, edges in ((gpucad.Scan(volume.pixels, SPACING), box), (section, box[:4]))
-        )
+        with TemporaryDirectory() as scratch:
+            np.save(path := Path(scratch, "volume.npy"), volume.pixels)
+            boxes = pd.DataFrame([box, box._replace(z0=middle, z1=middle + 1)])
+            manifest = boxes.assign(id=["whole", "central"], image=str(path))
+            whole, central = gpucad.score(manifest, model=model, spacing=SPACING, **RUN)[
+                "prediction"
+            ]
         rows.append(
             {
                 "Dice": dice(gpucad.segment(volume.pixels, box, SPACING, "cpu"), truth),
                 "blind ellipsoid": dice(blind_ellipsoid(box, truth.shape), truth),
                 "call as the central slice's": whole == central,
-                "review": whole == ["review"],
+                "review": whole == "review",
             }
         )
     return rows

@@ -42,7 +42,7 @@ VIEWS: list[View] = [
 
 
 def measure(cases: pd.DataFrame, view: View) -> pd.DataFrame:
-    """Measure one view of each case: from its box, or else the lesion that a search is surest of."""
+    """Measure one view of each case: from its box, or else the surest lesion of a search."""
     cases = cases.copy()
     with TemporaryDirectory() as scratch:
         for number, path in cases["image"].items():

@@ -13,7 +13,7 @@ from gpucad.arrays import Array
 from gpucad.errors import CaseError, NoLesionError
 from gpucad.lesions import Box, Lesion
 from gpucad.segmentation.contour import trace
-from gpucad.segmentation.prompts import windows_of
+from gpucad.segmentation.prompts import loose_box, windows_of
 from gpucad.segmentation.search import search
 from gpucad.segmentation.steps import IMAGE, VOLUME, Parameters
 from gpucad.segmentation.windows import Window
@@ -52,6 +52,27 @@ def outline_lesions(
     ``volume`` are the parameters for boxes of one slice and of several.
     """
     wanted = [_targets(prompt, backend) for prompt in prompts]
+    results = _outlined(wanted, backend, image, volume)
+    # The search's cells are coarse, and it may mark only part of a lesion. An image's first
+    # contour gives a better box, and a second pass costs little.
+    again = {
+        at: [_reboxed(lesion, scan) for lesion in lesions]
+        for at, ((scan, box), lesions) in enumerate(zip(prompts, results, strict=True))
+        if box is None and len(scan.pixels) == 1 and isinstance(lesions, list)
+    }
+    for at, lesions in zip(
+        again, _outlined([*again.values()], backend, image, volume), strict=True
+    ):
+        results[at] = lesions if isinstance(lesions, list) else results[at]
+    return results
+
+
+def _outlined(
+    wanted: Sequence[list[_Target] | CaseError],
+    backend: Backend,
+    image: Parameters,
+    volume: Parameters,
+) -> list[list[Lesion] | CaseError]:
     windows = [w for each in wanted if isinstance(each, list) for one in each for w in one.windows]
     traced: dict[Window, Array | CaseError] = {}
     for is_volume, parameters in ((False, image), (True, volume)):
@@ -60,24 +81,25 @@ def outline_lesions(
         work = partial(trace, parameters=parameters, backend=backend)
         masks = backend.map_batches(work, list(_batches(alike, most)))
         traced.update(zip(alike, chain.from_iterable(masks), strict=True))
+    return [
+        targets
+        if isinstance(targets, CaseError)
+        else [lesion for target in targets if (lesion := _assemble(target, traced, backend))]
+        or traced[targets[0].windows[0]]
+        for targets in wanted
+    ]
 
-    results: list[list[Lesion] | CaseError] = []
-    for prompt, targets in zip(prompts, wanted, strict=True):
-        if isinstance(targets, CaseError):
-            results.append(targets)
-            continue
-        lesions = [lesion for target in targets if (lesion := _assemble(target, traced, backend))]
-        if lesions or prompt.box is None:
-            results.append(lesions or NoLesionError("no lesion found"))
-        else:
-            results.append(traced[targets[0].windows[0]])
-    return results
+
+def _reboxed(lesion: Lesion, scan: Scan) -> _Target:
+    box = loose_box(lesion, scan.pixels.shape, is_cine=False, looseness=0.25)
+    return _Target([Window(scan.pixels, box.window, scan.proportions)], lesion.confidence)
 
 
 def _targets(prompt: Prompt, backend: Backend) -> list[_Target] | CaseError:
     scan = prompt.scan
     if prompt.box is None:
-        return [_Target(found.windows(scan), found.confidence) for found in search(scan, backend)]
+        targets = [_Target(one.windows(scan), one.confidence) for one in search(scan, backend)]
+        return targets or NoLesionError("no lesion found")
     try:
         return [_Target(windows_of(scan, prompt.box))]
     except CaseError as error:

@@ -26,7 +26,7 @@ class Window:
     """A box inside a scan's pixels, as ranges of slices, rows and columns."""
 
     pixels: Array
-    box: tuple[slice, slice, slice]
+    box: tuple[slice, ...]
     proportions: Spacing
 
     @classmethod
