@@ -13,7 +13,7 @@ from math import ceil, floor, isfinite, log10
 import numpy as np
 from PIL import Image
 
-from gpucad.archive.scans import Scan
+from gpucad.archive.scans import Scan, View
 from gpucad.archive.views import find_views, view_of, without_surroundings
 from gpucad.arrays import Floats, Mask, Pixels, span
 from gpucad.lesions import Window
@@ -25,6 +25,10 @@ _QUALITY = 70
 # A picture's coordinates run to this along its longer side, whatever its number of pixels.
 _UNITS = 1000
 _MOST_POINTS = 160
+# Print is looked for in squares of this side, as a step of this many grey levels.
+_BLOCK, _STROKE = 8, 40
+# A picture with a smaller share of one grey level has no empty corners.
+_LEAST_BACKGROUND = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +53,13 @@ class Plane:
 def draw_lesion(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> bytes:
     """Picture a lesion, given as a mask cropped at ``corner``. The report reads the bytes."""
     view = view_of(find_views(scan), corner[1] + mask.shape[1] / 2, corner[2] + mask.shape[2] / 2)
-    shown = np.zeros(scan.pixels.shape[1:], bool)
-    shown[view.rows, view.cols] = True
-    if not shown.all():
-        tissue = shown if scan.tissue is None else shown & scan.tissue
-        scan = replace(scan, tissue=tissue, spacing=view.spacing)
-    return _encode(lesion_planes(scan, corner, mask))
+    return _encode(lesion_planes(_only(replace(scan, spacing=view.spacing), [view]), corner, mask))
 
 
 def draw_scan(scan: Scan) -> bytes:
     """Picture a scan in which no lesion is outlined."""
-    return _encode(scan_planes(without_surroundings(scan)))
+    scan = without_surroundings(scan)
+    return _encode(scan_planes(_only(scan, find_views(scan))))
 
 
 def lesion_planes(scan: Scan, corner: tuple[int, int, int], mask: Mask) -> list[Plane]:
@@ -114,6 +114,48 @@ def contours(mask: Mask) -> list[Floats]:
     rows, cols = span(mask.any(axis=1)), span(mask.any(axis=0))
     lines = find_contours(np.pad(mask[rows, cols], 1), 0.5)
     return [line + np.array([rows.start, cols.start]) - 0.5 for line in lines]
+
+
+def _only(scan: Scan, views: list[View]) -> Scan:
+    """Return a scan whose tissue is some of its views, less any print beside their fans."""
+    shown = np.zeros(scan.pixels.shape[1:], bool)
+    for view in views:
+        picture = scan.pixels[len(scan.pixels) // 2, view.rows, view.cols]
+        shown[view.rows, view.cols] = len(_axes(scan)) > 1 or ~_print_beside_fan(picture)
+    if shown.all():
+        return scan
+    return replace(scan, tissue=shown if scan.tissue is None else shown & scan.tissue)
+
+
+def _print_beside_fan(picture: Pixels) -> Mask:
+    """Mark sharp strokes outside the convex hull of the echoes. The beam blurs tissue sideways."""
+    counts = np.bincount(picture[::4, ::4].ravel())
+    background, nothing = int(counts.argmax()), np.zeros(picture.shape, bool)
+    if counts[background] < _LEAST_BACKGROUND * counts.sum():
+        return nothing
+    # Text fills no large patch, so it is no part of the hull.
+    is_lit = (picture > background + 2) | (picture < background - 2)
+    is_filled = _block_sums(is_lit) >= 0.85 * _BLOCK**2
+    if not is_filled.any():
+        return nothing
+    from scipy import ndimage
+    from skimage.morphology import convex_hull_image
+
+    patches = ndimage.label(is_filled)[0]
+    sizes = np.bincount(patches.ravel())[1:]
+    echoes = np.isin(patches, 1 + np.flatnonzero(10 * sizes >= sizes.max()))
+    outside = ~ndimage.binary_dilation(convex_hull_image(echoes))
+    steps = np.diff(picture.astype(np.int16), axis=1, prepend=picture[:, :1])
+    has_strokes = _block_sums(np.abs(steps) >= _STROKE) > 0
+    printed = ndimage.binary_dilation(outside & has_strokes) & outside
+    return printed.repeat(_BLOCK, axis=0).repeat(_BLOCK, axis=1)[: len(picture), : picture.shape[1]]
+
+
+def _block_sums(marked: Mask) -> Pixels:
+    rows, cols = marked.shape
+    padded = np.pad(marked, ((0, -rows % _BLOCK), (0, -cols % _BLOCK)), "edge").view(np.uint8)
+    bands = padded.reshape(-1, _BLOCK, padded.shape[1]).sum(axis=1, dtype=np.uint8)
+    return bands.reshape(len(bands), -1, _BLOCK).sum(axis=2, dtype=np.uint8)
 
 
 def _axes(scan: Scan) -> range:

@@ -84,3 +84,17 @@ def test_a_name_on_the_border_is_not_shown(shade):
     scan = Scan(np.asarray(frame)[None])
     for drawn in (draw_lesion(scan, (0, 44, 80), np.ones((1, 130, 140), bool)), draw_scan(scan)):
         assert 80 < grey(views(drawn)[0]).max() < 160
+
+
+@pytest.mark.parametrize(("shade", "size"), [(0, 11), (0, 18), (30, 11)])
+def test_a_name_beside_a_fan_is_not_shown_and_the_whole_fan_is(shade, size):
+    rows, cols = np.indices((300, 420))
+    fan = (abs(cols - 210) < 0.7 * rows + 12) & (np.hypot(rows, cols - 210) < 299)
+    clean = np.where(fan, speckle((1, 300, 420))[0] // 2 + 20, shade).astype(np.uint8)
+    frame = Image.fromarray(clean.copy())
+    for place in ((20, 10), (275, 20), (30, 60)):
+        ImageDraw.Draw(frame).text(place, "ADA WINTER", fill=255, font_size=size)
+    for draw in (draw_scan, lambda scan: draw_lesion(scan, (0, 90, 130), np.ones((1, 150, 160)))):
+        named, plain = (grey(views(draw(Scan(np.asarray(p)[None])))[0]) for p in (frame, clean))
+        assert named.max() < 160
+        assert (named > 55).sum() == pytest.approx((plain > 55).sum(), rel=0.03)
