@@ -23,6 +23,7 @@ from gpucad.classifier.options import TrainingOptions
 from gpucad.commands.sources import Archive, Table
 from gpucad.commands.summary import Summary, counted
 from gpucad.errors import InputError
+from gpucad.features.table import with_every_column
 from gpucad.tables.read import column_names
 
 
@@ -52,7 +53,8 @@ def check_columns(
     if isinstance(source, Table):
         rows = source.rows
         columns = column_names(rows) if isinstance(rows, Path) else list(rows)
-        find_columns(names, own_columns(columns), option)
+        # A version-1 table's own columns may go by other names now.
+        find_columns(names, own_columns(with_every_column(pd.DataFrame(columns=columns))), option)
         return
     for name, column in find_columns(names, source.cases[0].extra, option).items():
         read(name, pd.Series([case.extra[column] for case in source.cases], dtype="str"))

@@ -75,6 +75,8 @@ def test_its_tables_own_columns_keep_clear_of_later_ones():
     scores = gpucad.score(table, model=HERE / "model.json", **RUN)
     assert_pinned_scores(scores)
     assert scores.loc[0, ["manifest_review", "manifest_probe"]].tolist() == ["yes", "L12-5"]
+    tested = gpucad.evaluate(table, model=HERE / "model.json", by="probe", **RUN)
+    assert list(tested.metrics["comparisons"]["by"]["probe"]) == ["L12-5"]
 
 
 def test_its_journal_opens_and_keeps_its_entries(tmp_path):
