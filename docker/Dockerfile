@@ -19,11 +19,11 @@ CMD ["--help"]
 FROM base AS cuda
 ARG CUDA=13
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir "$(echo /wheel/*.whl)[cuda${CUDA}]"
+    pip install --no-cache-dir "$(echo /wheel/*.whl)[cuda${CUDA},dicom]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 
 FROM base AS cpu
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir "$(echo /wheel/*.whl)"
+    pip install --no-cache-dir "$(echo /wheel/*.whl)[dicom]"
 USER 1000

@@ -1,5 +1,6 @@
 # A scheduler and a worker for each GPU. From the repository's root:
 #   export ARCHIVE=/data/scans RESULTS=/data/results RUN_AS="$(id -u):$(id -g)"
+#   mkdir -p ~/.config/gpucad
 #   docker compose -f docker/compose.yaml run --rm gpucad \
 #       features /archive -o features.csv --recipe ovarian --scheduler tcp://scheduler:8786
 name: gpucad
@@ -13,9 +14,12 @@ x-service: &service
   environment:
     # gpucad retries lost batches itself, in a way that finds the case to blame.
     DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES: "0"
+    GPUCAD_SECRET_FILE: /secret/secret
   volumes:
     - ${ARCHIVE:?set ARCHIVE to the folder of scans}:/archive:ro
     - ${RESULTS:?set RESULTS to a folder for outputs}:/work
+    # It keeps patients' pseudonyms the same from run to run.
+    - ~/.config/gpucad:/secret
 
 services:
   scheduler:

@@ -1,4 +1,4 @@
-"""Score archives of 2D and 3D ultrasound as benign or malignant. For research use only."""
+"""Find, outline and score lesions in 3D and 2D ultrasound. For research use only."""
 
 import lazy_loader
 

@@ -45,9 +45,10 @@ def main() -> None:
             (package,) = folder.glob("gpucad-*.whl")
         run("pip", "install", "--quiet", package, *options.requirements)
 
-        (installed,) = folder.glob("venv/lib/*/site-packages/gpucad")
-        for source in (ROOT / "gpucad" / "cuda").glob("*.cu*"):
-            assert (installed / "cuda" / source.name).is_file(), f"{source.name} was left out"
+        (installed,) = folder.glob("venv/lib/*/site-packages")
+        for source in (*ROOT.glob("gpucad/**/*.*"), *ROOT.glob("cpu_fallback/*.*")):
+            name = source.relative_to(ROOT)
+            assert "__pycache__" in name.parts or (installed / name).exists(), f"{name} is left out"
         assert "synthetic" in run("gpucad", "demo").lower()
         timings = json.loads(run("gpucad", "bench", "--json"))["timings"]
         assert {"texture", "outline", "end to end"} <= {timing["stage"] for timing in timings}

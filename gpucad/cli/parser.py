@@ -23,7 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     """Return the parser. Its result's ``handler`` takes the other values as keywords."""
     parser = _Parser(
         prog="gpucad",
-        description="Score archives of 2D and 3D ultrasound as benign or malignant. "
+        description="Find, outline and score lesions in archives of 3D and 2D ultrasound. "
         "Research software, not a medical device.",
         epilog="Exit codes: 0 all done; 3 finished, with error rows; 1 or 2 could not run.",
     )
