@@ -19,10 +19,13 @@ from cpu_fallback.memory import (
     pack,
     to_device,
     to_host,
+    upload,
 )
 from cpu_fallback.network import run_network
+from cpu_fallback.reaches import mask_reaches
 from cpu_fallback.resampling import paint, resample
 from cpu_fallback.shape import shape_sums
+from cpu_fallback.standardising import standardise
 from cpu_fallback.texture import texture_sums
 from cpu_fallback.volume import laws_volume_sums, solid_sums
 from cpu_fallback.zones import zone_sums

@@ -21,6 +21,10 @@ def to_host(array: Buffer) -> Buffer:
     return np.asarray(array)
 
 
+def upload(stack: Buffer) -> Buffer:
+    return pack([stack]).reshape(stack.shape)
+
+
 def pack(stacks: Sequence[Buffer]) -> Buffer:
     if len(stacks) > 1:
         return np.concatenate(stacks, axis=None)

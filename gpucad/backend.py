@@ -51,6 +51,9 @@ class Backend(Protocol):
     def to_host(self, array: Array) -> Array:
         """Return a NumPy array."""
 
+    def upload(self, stack: Array) -> Array:
+        """Do what `to_device` does for a whole scan, in slabs whose copies overlap."""
+
     def pack(self, stacks: Sequence[Array]) -> Array:
         """Lay arrays of one type end to end, on the device."""
 
@@ -81,6 +84,12 @@ class Backend(Protocol):
 
     def shape_sums(self, masks: Array, regions: np.ndarray) -> Array:
         """Return float64 (regions, 19), as ``ShapeSums`` lists them, for a table of ``REGION``."""
+
+    def mask_reaches(self, masks: Array, planes: Integers, directions: Floats) -> Array:
+        """Return float64 (planes, k): the greatest ``y × a + x × b`` over each plane's pixels.
+
+        ``directions`` is a host table (planes, k, 2) of ``a`` and ``b``. An empty plane gives −∞.
+        """
 
     def lesion_patches(
         self, pixels: Array, masks: Array, tissue: Array, windows: np.ndarray
@@ -127,6 +136,9 @@ class Backend(Protocol):
         self, pixels: Array, layout: Integers, spans: Array, shape: tuple[int, int, int]
     ) -> Array:
         """Average packed crops onto a stack of uint8 grids, shaped (grids, slices, rows, cols)."""
+
+    def standardise(self, images: Array, middle: float, spread: float, floor: float) -> Array:
+        """Give each row of uint8 (images, pixels) a mean and a spread, as the networks need."""
 
     def diffuse(self, grids: Array, scales: Array, edge: float, rate: float, steps: int) -> Array:
         """Return uint8 grids after Perona-Malik diffusion. ``scales`` is a host table."""

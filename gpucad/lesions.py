@@ -96,6 +96,11 @@ class Lesion:
         cropped = mask if inner == whole_window(mask.shape) else mask[inner].copy()
         return replace(self, box=Box.of(_moved(inner, self.corner)), mask=cropped)
 
+    def cropped(self, inner: Window) -> Self:
+        """Return the part of it within a window of its mask, without copying that."""
+        assert self.mask is not None
+        return replace(self, box=Box.of(_moved(inner, self.corner)), mask=self.mask[inner])
+
     def within(self, window: Window) -> Array:
         """Return its mask over any window of the scan. Do not write to it: it may be no copy."""
         assert self.mask is not None

@@ -1,8 +1,9 @@
 """The one path from pixels to results: read, orient, outline, measure."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from math import isnan
+from math import isnan, prod
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,14 @@ from gpucad.archive.axes import Turn
 from gpucad.archive.cases import NO_SPACING, Case, LoadedCase
 from gpucad.archive.fingerprints import fingerprint
 from gpucad.archive.scans import Scan, check_ultrasound
-from gpucad.arrays import Pixels
+from gpucad.arrays import Array, Integers, Pixels
 from gpucad.backend import Backend
 from gpucad.errors import CaseError, NoLesionError, as_case_error
+from gpucad.features.extents import fetched, slice_areas, tightened
 from gpucad.features.measure import measure_lesions
 from gpucad.features.noise import is_noise_or_print, roughness
 from gpucad.features.recipes import FEATURE_GROUPS
-from gpucad.features.sizes import lesion_sizes
+from gpucad.features.sizes import Placed, sizes_of
 from gpucad.lesions import Box, Lesion, Plan, Result, whole_window
 from gpucad.upright import Upright, Views
 
@@ -92,8 +94,19 @@ def scan_facts(scan: Scan, axis: int) -> dict[str, Any]:
     }
 
 
-def analyse(cases: Sequence[LoadedCase], plan: Plan, backend: Backend) -> list[list[Result]]:
+def analyse(
+    cases: Sequence[LoadedCase],
+    plan: Plan,
+    backend: Backend,
+    device: AbstractContextManager[object] | None = None,
+) -> list[list[Result]]:
     """Find, outline and measure each case's lesions, all in one batch.
+
+    Parameters
+    ----------
+    device
+        A lock to hold while the backend works. Views are found before it is taken, and masks are
+        compressed and pictures drawn after it is given back.
 
     Returns
     -------
@@ -101,25 +114,24 @@ def analyse(cases: Sequence[LoadedCase], plan: Plan, backend: Backend) -> list[l
         For each case, a result for each lesion, or one that says why there is none. A case's
         results do not depend on the other cases.
     """
-    views: dict[object, Views] = {}
-    prompted: list[list[_Finding] | CaseError] = []
-    for case in cases:
-        try:
-            check_ultrasound(case.scan)
-            if (key := (case.scan, case.spacing, case.probe)) not in views:
-                views[key] = Views(with_spacing(case), case.probe, plan, backend)
-            for name in plan.groups:
-                if check := FEATURE_GROUPS[name].check_scan:
-                    check(views[key].scan)
-            prompted.append(list(_prompts(case, views[key], plan)))
-        except CaseError as error:
-            prompted.append(error.with_traceback(None))
-
-    listed = [findings for findings in prompted if isinstance(findings, list)]
-    _outline(listed, backend)
-    findings = [finding for findings in listed for finding in findings]
-    if plan.groups:
-        _measure(findings, plan, backend)
+    viewed = list(_viewed(cases, plan, backend))
+    with device or nullcontext():
+        prompted = [_prompted(*pair, plan) for pair in zip(cases, viewed, strict=True)]
+        listed = [findings for findings in prompted if isinstance(findings, list)]
+        _outline(listed, backend)
+        findings = [finding for findings in listed for finding in findings]
+        if plan.region == "auto":
+            _check_sizes(findings, backend)
+        if plan.groups:
+            _measure(findings, plan, backend)
+        if plan.sizes:
+            _size(findings, backend)
+        if plan.masks or plan.pictures:
+            outlined = _outlined(findings)
+            for one, lesion in zip(
+                outlined, fetched(list(outlined.values()), backend), strict=True
+            ):
+                one.lesion = lesion
     for finding in findings:
         _describe(finding, plan)
         if plan.pictures:
@@ -148,6 +160,33 @@ def with_spacing(case: LoadedCase) -> Scan:
     )
 
 
+def _viewed(
+    cases: Sequence[LoadedCase], plan: Plan, backend: Backend
+) -> Iterator[Views | CaseError]:
+    """Yield each case's views, or why it is refused. The cases of one scan share theirs."""
+    views: dict[object, Views] = {}
+    for case in cases:
+        try:
+            check_ultrasound(case.scan)
+            if (key := (case.scan, case.spacing, case.probe)) not in views:
+                views[key] = Views(with_spacing(case), case.probe, plan, backend)
+            for name in plan.groups:
+                if check := FEATURE_GROUPS[name].check_scan:
+                    check(views[key].scan)
+            if plan.region != "field":
+                views[key].find()
+            yield views[key]
+        except CaseError as error:
+            yield error.with_traceback(None)
+
+
+def _prompted(case: LoadedCase, views: Views | CaseError, plan: Plan) -> list[_Finding] | CaseError:
+    try:
+        return views if isinstance(views, CaseError) else list(_prompts(case, views, plan))
+    except CaseError as error:
+        return error.with_traceback(None)
+
+
 def _prompts(case: LoadedCase, views: Views, plan: Plan) -> Iterator[_Finding]:
     """Yield what the plan's region makes of a case's masks and box."""
 
@@ -166,11 +205,7 @@ def _prompts(case: LoadedCase, views: Views, plan: Plan) -> Iterator[_Finding]:
         # The labels that `segment` wrote are the lesions of one search.
         for place, mask in enumerate(case.masks, start=1):
             number = int(mask.name) if mask.name.isdigit() else place
-            one = as_drawn(replace(mask, name="", number=number))
-            # A person may have drawn it so, and then it is measured all the same.
-            if one.lesion and (doubt := _implausible(one.lesion, one.scan.turned)):
-                one.result.review = f"{IMPLAUSIBLE}: {doubt}"
-            yield one
+            yield as_drawn(replace(mask, name="", number=number))
     elif case.is_outlined or plan.region == "mask":
         if not case.masks:
             raise CaseError("no mask", "region mask needs a drawn mask for every case")
@@ -202,7 +237,7 @@ def _outline(cases: Sequence[list[_Finding]], backend: Backend) -> None:
     outlined = dict(zip(wanted, outline_lesions(prompts, backend), strict=True))
     for findings in cases:
         if findings[0].lesion is None and findings[0].box is None:
-            findings[:] = _searched({one: outlined[one] for one in findings}, backend)
+            findings[:] = _searched({one: outlined[one] for one in findings})
             continue
         for one in findings:
             if isinstance(lesions := outlined.get(one), CaseError):
@@ -211,12 +246,12 @@ def _outline(cases: Sequence[list[_Finding]], backend: Backend) -> None:
                 (one.lesion,) = lesions
 
 
-def _searched(views: dict[_Finding, list[Lesion] | CaseError], backend: Backend) -> list[_Finding]:
+def _searched(views: dict[_Finding, list[Lesion] | CaseError]) -> list[_Finding]:
     """Rank the lesions of all a scan's views, or say why it has none."""
 
     def middle(view: _Finding) -> Pixels:
-        pixels = view.scan.turned.pixels
-        return backend.to_host(pixels[len(pixels) // 2])
+        pixels = view.scan.on_host.pixels
+        return pixels[len(pixels) // 2]
 
     found = [
         (view, lesion)
@@ -235,19 +270,34 @@ def _searched(views: dict[_Finding, list[Lesion] | CaseError], backend: Backend)
     ranked = []
     for number, (view, lesion) in enumerate(found, start=1):
         result = replace(view.result, facts=dict(view.result.facts))
-        if doubt := _implausible(lesion, view.scan.turned):
-            result.fail(CaseError(IMPLAUSIBLE, doubt, review=True))
         ranked.append(replace(view, result=result, lesion=replace(lesion, number=number)))
     return ranked
 
 
-def _implausible(lesion: Lesion, scan: Scan) -> str:
-    """Say why a lesion that a search found cannot be one, if its size shows that."""
-    mask = lesion.tight().mask
-    assert mask is not None
-    if (share := max(map(np.count_nonzero, mask)) / scan.pixels[0].size) > LARGEST_SHARE:
+def _outlined(findings: Sequence[_Finding]) -> dict[_Finding, Lesion]:
+    return {one: one.lesion for one in findings if one.lesion and one.lesion.mask is not None}
+
+
+def _check_sizes(findings: Sequence[_Finding], backend: Backend) -> None:
+    """Send the lesions of a search to review, if their sizes show that they cannot be lesions."""
+    outlined = _outlined(findings)
+    tight = tightened(list(outlined.values()), backend)
+    masks: list[Array] = [lesion.mask for lesion in tight]
+    for one, lesion, areas in zip(outlined, tight, slice_areas(masks, backend), strict=True):
+        doubt = _implausible(lesion, areas, one.scan.turned)
+        if doubt and one.drawn:
+            # A person may have drawn it so, and then it is measured all the same.
+            one.result.review = f"{IMPLAUSIBLE}: {doubt}"
+        elif doubt:
+            one.result.fail(CaseError(IMPLAUSIBLE, doubt, review=True))
+
+
+def _implausible(tight: Lesion, areas: Integers, scan: Scan) -> str:
+    """Say why a lesion with these areas in its slices cannot be one, if it cannot."""
+    if (share := areas.max(initial=0) / prod(scan.pixels.shape[1:])) > LARGEST_SHARE:
         return f"it covers {share:.0%} of the picture"
-    lengths = np.multiply(mask.shape, scan.spacing)[int(scan.is_cine) :]
+    sides = [side.stop - side.start for side in tight.box.window]
+    lengths = np.multiply(sides, scan.spacing)[int(scan.is_cine) :]
     longest = max(lengths[np.isfinite(lengths)], default=SHORTEST_MM)
     return "" if SHORTEST_MM <= longest <= LONGEST_MM else f"it is {longest:.3g} mm long"
 
@@ -265,6 +315,20 @@ def _measure(findings: Sequence[_Finding], plan: Plan, backend: Backend) -> None
             result.slices, result.pixels, result.values = samples
 
 
+def _size(findings: Sequence[_Finding], backend: Backend) -> None:
+    """Add each lesion's place in the stored scan, and its sizes."""
+    stored = {one: one.scan.back(own) for one, own in _outlined(findings).items() if not one.drawn}
+    stored |= {one: one.drawn for one in findings if one.drawn}
+    placed = [
+        Placed(one.scan.stored, lesion, one.scan.probe, one.scan.views)
+        for one, lesion in stored.items()
+    ]
+    for one, sizes in zip(stored, sizes_of(placed, backend), strict=True):
+        one.result.facts |= sizes
+        if sizes:
+            one.result.number = one.lesion.number if one.lesion else 1
+
+
 def _describe(finding: _Finding, plan: Plan) -> None:
     """Complete a result with its scan's geometry, and what the plan keeps of its lesion."""
     result, scan, lesion = finding.result, finding.scan, finding.lesion
@@ -278,18 +342,10 @@ def _describe(finding: _Finding, plan: Plan) -> None:
         result.facts["has_placeholder_spacing"] = True
 
     is_outlined = lesion is not None and lesion.mask is not None
-    if not (plan.sizes or plan.masks) or not (is_outlined or finding.drawn):
-        return
-    stored = scan.back(lesion) if lesion else None
-    sized = finding.drawn or stored
-    assert sized is not None
-    if sized.is_empty:
-        return
-    result.number = lesion.number if lesion else 1
-    if plan.sizes:
-        result.facts |= lesion_sizes(scan.stored, sized, probe)
-    if plan.masks and stored:
-        result.mask = stored.packed()
+    marked = finding.drawn or (lesion if is_outlined else None)
+    if plan.masks and marked and not marked.is_empty:
+        result.number = lesion.number if lesion else 1
+        result.mask = scan.back(lesion).packed() if lesion else b""
 
 
 def _picture(finding: _Finding) -> bytes:

@@ -31,6 +31,8 @@ class Upright:
         The view with its probe at row 0. It lies on the backend if it is to be outlined.
     review
         Why a person must look, if the probe's side is in doubt.
+    views
+        All the scan's, if they were looked for.
     """
 
     stored: Scan
@@ -39,12 +41,15 @@ class Upright:
     turned: Scan
     probe: Probe
     review: str = ""
+    views: Sequence[View] = ()
 
     @cached_property
     def on_host(self) -> Scan:
         """The turned view, with its pixels on the host."""
-        pixels = self.turned.pixels
-        return replace(self.turned, pixels=pixels.get()) if is_on_device(pixels) else self.turned
+        if not is_on_device(self.turned.pixels):
+            return self.turned
+        pixels = self.turn.view(self.stored.pixels[:, self.view.rows, self.view.cols])
+        return replace(self.turned, pixels=pixels.get() if is_on_device(pixels) else pixels)
 
     def box(self, box: Box) -> Box:
         """Place a box of the stored scan in the turned view."""
@@ -78,6 +83,10 @@ class Views:
     backend: Backend
     _made: dict[tuple[int, ...], Upright] = field(default_factory=dict)
 
+    def find(self) -> list[View]:
+        """Return where the views lie. Unlike turning them, this leaves the device alone."""
+        return self._views
+
     def every(self) -> list[Upright]:
         """Return each view."""
         return [self._upright(view) for view in self._views]
@@ -110,6 +119,13 @@ class Views:
         return self.plan.region in COMPUTED or any(group.needs_probe for group in groups)
 
     @cached_property
+    def _resident(self) -> Scan:
+        """The scan, on the backend if it is to be outlined."""
+        if self.plan.region not in COMPUTED:
+            return self.scan
+        return replace(self.scan, pixels=self.backend.upload(self.scan.pixels))
+
+    @cached_property
     def _views(self) -> list[View]:
         if not self._is_oriented:
             return [self._frame]
@@ -126,9 +142,7 @@ class Views:
     def _make(self, view: View) -> Upright:
         from gpucad.archive.views import crop
 
-        backend, axis, scan = self.backend, self.plan.axis, crop(self.scan, view)
-        if self.plan.region in COMPUTED and not is_on_device(scan.pixels):
-            scan = replace(scan, pixels=backend.pack([scan.pixels]).reshape(scan.pixels.shape))
+        backend, axis, scan = self.backend, self.plan.axis, crop(self._resident, view)
         probe, is_sure = self.probe or "top", True
         # Another axis is the user's own choice of planes.
         is_free = self._is_oriented and axis == 0
@@ -138,7 +152,8 @@ class Views:
             probe, is_sure = find_probe(scan, backend)
         turn = Turn.of(scan, probe, axis, is_free and _is_crosswise(scan, probe))
         stored = replace(self.scan, spacing=view.spacing)
-        return Upright(stored, view, turn, turn.scan(scan), probe, "" if is_sure else UNSURE)
+        review, views = "" if is_sure else UNSURE, self._views if self._is_oriented else ()
+        return Upright(stored, view, turn, turn.scan(scan), probe, review, views)
 
 
 def _is_crosswise(scan: Scan, probe: Probe) -> bool:

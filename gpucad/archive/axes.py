@@ -9,7 +9,7 @@ import numpy as np
 
 from gpucad.archive.scan_file import check_shape
 from gpucad.archive.scans import Scan
-from gpucad.arrays import Array
+from gpucad.arrays import Array, is_on_device
 from gpucad.choices import Probe
 from gpucad.errors import CaseError, InputError
 from gpucad.lesions import Box, Lesion
@@ -124,10 +124,21 @@ class Turn:
         mirrored = None if self.mirrored is None else order[self.mirrored]
         return Turn(shape, order, mirrored).lesion(lesion)
 
-    def _array(self, array: Array) -> Array:
+    def view(self, array: Array) -> Array:
+        """Turn an array that is shaped like the stored scan, without copying it."""
         if self.mirrored is not None:
             array = array[(slice(None),) * self.mirrored + (slice(None, None, -1),)]
-        return array.transpose(self.order).copy(order="C")
+        return array.transpose(self.order)
+
+    def _array(self, array: Array) -> Array:
+        view = self.view(array)
+        if self.order[2] == 2 or is_on_device(view):
+            return view.copy(order="C")
+        # Stored rows become columns. A plane that holds both stays in the cache meanwhile.
+        turned, across = np.empty(view.shape, view.dtype), 1 - self.order.index(2)
+        for source, target in zip(*(a.swapaxes(0, across) for a in (view, turned)), strict=True):
+            target[...] = source.copy(order="K")
+        return turned
 
     def _ranges(self, stored: tuple[slice, ...]) -> tuple[slice, ...]:
         ranges = list(stored)

@@ -15,10 +15,13 @@ from gpucad.cuda.memory import (
     pack,
     to_device,
     to_host,
+    upload,
 )
 from gpucad.cuda.network import run_network
+from gpucad.cuda.reaches import mask_reaches
 from gpucad.cuda.segmentation import diffuse, evolve, label, paint, resample, sticks
 from gpucad.cuda.shape import shape_sums
+from gpucad.cuda.standardising import standardise
 from gpucad.cuda.texture import laws_maps, lbp_codes, texture_sums
 from gpucad.cuda.volume import laws_volume_sums, solid_sums
 from gpucad.cuda.zones import zone_sums

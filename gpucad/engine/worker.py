@@ -193,15 +193,16 @@ def _analyse_halving(
     """
     from gpucad import pipeline
 
-    with _device if backend.NAME == "cuda" else nullcontext():
-        try:
-            return pipeline.analyse(cases, plan, backend)
-        except Exception as error:
-            if not backend.healthy():
-                raise BrokenBackendError(f"the GPU stopped working: {error}") from error
-            if isinstance(error, BackendError):
-                raise
-            fault = as_case_error(error)
+    device = _device if backend.NAME == "cuda" else nullcontext()
+    try:
+        return pipeline.analyse(cases, plan, backend, device)
+    except Exception as error:
+        if not backend.healthy():
+            raise BrokenBackendError(f"the GPU stopped working: {error}") from error
+        if isinstance(error, BackendError):
+            raise
+        fault = as_case_error(error)
+    with device:
         # The exception is gone by now, and with it the frames that held the batch's buffers.
         backend.free_memory()
         if len(cases) == 1:

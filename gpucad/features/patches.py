@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucad.archive.from_arrays import is_on_device
 from gpucad.arrays import Array, Floats, Integers
 from gpucad.backend import Backend
 from gpucad.batch_layout import AXIS, WINDOW, layout
@@ -112,19 +111,12 @@ def _pack(
 ) -> tuple[Array | None, list[int]]:
     """Pack bands of whole rows, each given as a stack, a slice, a top row and a number of rows.
 
-    A stack on the device is taken whole, which copies nothing if it is the only one. Returns where
-    each band starts too, or −1 if it has no stack.
+    Returns where each band starts too, or −1 if it has no stack.
     """
     parts, starts, size = [], [], 0
-    whole: dict[int, int] = {}
     for stack, k, top, rows in bands:
         if stack is None:
             starts.append(-1)
-        elif id(stack) in whole or is_on_device(stack):
-            if id(stack) not in whole:
-                whole[id(stack)], size = size, size + stack.size
-                parts.append(stack)
-            starts.append(whole[id(stack)] + (k * stack.shape[1] + top) * stack.shape[2])
         else:
             starts.append(size)
             parts.append(stack[k, top : top + rows])

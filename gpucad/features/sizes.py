@@ -1,56 +1,144 @@
 """Where a lesion lies, and how large it is in millimetres."""
 
+from collections.abc import Sequence
+from functools import cache
 from math import isfinite, prod
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucad.archive.axes import BEAMS
 from gpucad.archive.scans import Scan, View
 from gpucad.archive.views import find_views, view_of
-from gpucad.arrays import Floats, Mask
+from gpucad.arrays import Array, Floats
+from gpucad.backend import Backend, select_backend
+from gpucad.batch_layout import plane_table, region_table
 from gpucad.choices import Probe
+from gpucad.features.extents import by_mask, tightened
 from gpucad.features.table import CENTRE
 from gpucad.lesions import Lesion
 
 
+class Placed(NamedTuple):
+    """A lesion of a stored scan, with the scan's views if they have been found."""
+
+    scan: Scan
+    lesion: Lesion
+    probe: Probe
+    views: Sequence[View] = ()
+
+
+class _Body(NamedTuple):
+    """The part of a lesion that is sized: all of a solid one, and otherwise its largest slice.
+
+    Attributes
+    ----------
+    slices
+        Of the lesion's mask.
+    centre
+        In the scan's indices.
+    steps
+        The spacing, which is 0 across a single slice.
+    axes
+        The principal axes as columns, which turn indices into mm.
+    """
+
+    view: View
+    slices: slice
+    voxels: int
+    centre: Floats
+    steps: Floats
+    axes: Floats
+
+
 def lesion_sizes(scan: Scan, lesion: Lesion, probe: Probe = "top") -> dict[str, float]:
-    """Measure a lesion of a stored scan. What needs an unknown spacing is left out.
+    """Measure one lesion on the host, as `sizes_of` does."""
+    return sizes_of([Placed(scan, lesion, probe)], select_backend("cpu"))[0]
+
+
+def sizes_of(lesions: Sequence[Placed], backend: Backend) -> list[dict[str, float]]:
+    """Measure lesions of stored scans. What needs an unknown spacing is left out.
 
     Returns
     -------
-    dict
+    list of dict
         The tight bounds; the centre in the header's LPS coordinates; the centre's depth below the
         probe; the diameters along the lesion's principal axes; and its volume. An image has only a
-        long and a short diameter, and a cine those of the frame where its lesion is largest.
+        long and a short diameter, and a cine those of the frame where its lesion is largest. An
+        empty lesion has nothing.
     """
-    lesion = lesion.tight()
-    mask = lesion.mask
-    assert mask is not None
-    if not mask.size:
-        return {}
-    sizes = {name: edge for name, edge in lesion.box._asdict().items() if edge is not None}
-    is_volume = len(scan.pixels) > 1 and not scan.is_cine and scan.volumes == 1
-    is_solid = is_volume and isfinite(prod(scan.spacing))
-    if not np.isfinite(scan.spacing[1:]).all():
-        return sizes
+    tight = tightened([one.lesion for one in lesions], backend)
+    sizes = [{} if one.box.x0 == one.box.x1 else one.box._asdict() for one in tight]
+    calibrated = {
+        at: one._replace(lesion=tight[at])
+        for at, one in enumerate(lesions)
+        if sizes[at] and isfinite(prod(one.scan.spacing[1:]))
+    }
+    if calibrated:
+        for at, lengths in zip(calibrated, _in_mm(list(calibrated.values()), backend), strict=True):
+            sizes[at] |= lengths
+    return sizes
 
-    corner = np.array(lesion.corner)
+
+def _in_mm(lesions: Sequence[Placed], backend: Backend) -> list[dict[str, float]]:
+    """The backend sums the masks for their axes, and then closes calipers along those."""
+    masks: list[Array] = [one.lesion.mask for one in lesions]
+    packed, planes = backend.pack(masks), plane_table([mask.shape for mask in masks])
+    sums = backend.to_host(backend.shape_sums(packed, region_table(planes, np.ones(len(planes)))))
+    views_of = cache(find_views)
+    bodies = [
+        _body(scan, views or views_of(scan), lesion, own)
+        for (scan, lesion, _, views), own in zip(lesions, by_mask(sums, masks), strict=True)
+    ]
+    both_ways = np.array([np.hstack([body.axes[1:], -body.axes[1:]]).T for body in bodies])
+    directions = both_ways.repeat([len(mask) for mask in masks], axis=0)
+    reaches = backend.to_host(backend.mask_reaches(packed, planes, directions))
+    return [
+        _lengths(one.scan, one.probe, body, own[body.slices])
+        for one, body, own in zip(lesions, bodies, by_mask(reaches, masks), strict=True)
+    ]
+
+
+def _is_volume(scan: Scan) -> bool:
+    return len(scan.pixels) > 1 and not scan.is_cine and scan.volumes == 1
+
+
+def _is_solid(scan: Scan) -> bool:
+    return _is_volume(scan) and isfinite(prod(scan.spacing))
+
+
+def _body(scan: Scan, views: Sequence[View], lesion: Lesion, sums: Floats) -> _Body:
+    """Find a tight lesion's centre and axes, given the backend's shape sums of its slices."""
+    box = lesion.box
     # A second view may have another zoom, and a border is no depth.
-    _, y, x = corner + np.array(mask.shape) / 2
-    view = view_of(find_views(scan), y, x)
-    steps = np.array(view.spacing)
-    if is_solid:
-        sizes["volume_mm3"] = prod(scan.spacing) * int(np.count_nonzero(mask))
-    else:
-        largest = int(np.count_nonzero(mask, axis=(1, 2)).argmax())
-        mask, steps[0] = mask[largest : largest + 1], 0
-        corner[0] += largest
-    centre, covariance = _moments(mask)
-    centre += corner
+    view = view_of(views, (box.y0 + box.y1) / 2, (box.x0 + box.x1) / 2)
+    steps, slices = np.array(view.spacing), slice(0, len(sums))
+    if not _is_solid(scan):
+        largest = int(sums[:, 0].argmax())
+        steps[0], slices = 0, slice(largest, largest + 1)
 
-    lengths = {}
-    if is_solid or not is_volume:
-        diameters = _diameters(mask, covariance, steps).tolist()
+    area, y, x, yy, xx, xy = sums[slices, [0, 4, 5, 6, 7, 8]].astype(np.int64).T
+    z, voxels = np.arange(len(area)), int(area.sum())
+    products = np.array([[z * z * area, z * y, z * x], [z * y, yy, xy], [z * x, xy, xx]]).sum(
+        axis=2
+    )
+    centre = np.array([z * area, y, x]).sum(axis=1) / voxels
+    spread = (products / voxels - np.outer(centre, centre)) * np.outer(steps, steps)
+    # Rounding makes the axes of a round lesion, which noise would choose, the same everywhere.
+    axes = np.linalg.eigh(np.round(spread / (spread.trace() or 1), 6))[1] * steps[:, None]
+    corner = np.add(lesion.corner, (slices.start, 0, 0))
+    return _Body(view, slices, voxels, centre + corner, steps, axes)
+
+
+def _lengths(scan: Scan, probe: Probe, body: _Body, reaches: Floats) -> dict[str, float]:
+    """``reaches`` is how far each slice's pixels get along the three axes, then against them."""
+    view, _, voxels, centre, steps, axes = body
+    is_solid, lengths = _is_solid(scan), {}
+    if is_solid or not _is_volume(scan):
+        depths = np.arange(len(reaches))[:, None] * np.hstack([axes[0], -axes[0]])
+        forth, back = (reaches + depths).max(axis=0).reshape(2, 3)
+        # The calipers close on the midpoints of the voxels' faces.
+        diameters = np.sort(forth + back + np.abs(axes).max(axis=0))[::-1].tolist()
         lengths = {"long_mm": diameters[0], "short_mm": diameters[2 if is_solid else 1]}
         lengths |= {"middle_mm": diameters[1]} if is_solid else {}
     beam, is_backwards = BEAMS[probe]
@@ -62,38 +150,8 @@ def lesion_sizes(scan: Scan, lesion: Lesion, probe: Probe = "top") -> dict[str, 
         if np.allclose(stated[steps > 0], steps[steps > 0], rtol=0.01):
             lengths |= dict(zip(CENTRE, scan.affine[:3] @ [*centre[::-1], 1], strict=True))
     # The last bits of an eigenvector differ between machines.
-    return sizes | {name: round(float(mm), 2) + 0.0 for name, mm in lengths.items()}
-
-
-def _moments(mask: Mask) -> tuple[Floats, Floats]:
-    """The mean and covariance of the marked voxels' indices, from the mask's three projections."""
-    places = [np.arange(size) for size in mask.shape]
-    sums, products = np.zeros(3), np.zeros((3, 3))
-    for one, other in (0, 1), (1, 2), (2, 0):
-        counts = np.count_nonzero(mask, axis=3 - one - other)
-        counts = counts if one < other else counts.T
-        along = counts.sum(axis=1)
-        sums[one], products[one, one] = along @ places[one], along @ places[one] ** 2
-        products[one, other] = products[other, one] = places[one] @ counts @ places[other]
-    centre = sums / along.sum()
-    return centre, products / along.sum() - np.outer(centre, centre)
-
-
-def _diameters(mask: Mask, covariance: Floats, steps: Floats) -> Floats:
-    """The widths between calipers along the principal axes, longest first.
-
-    The calipers close on the midpoints of the voxels' faces. Only the ends of rows can touch them.
-    """
-    # Rounding makes the axes of a round lesion, which noise would choose, the same everywhere.
-    spread = covariance * np.outer(steps, steps)
-    axes = np.linalg.eigh(np.round(spread / (spread.trace() or 1), 6))[1] * steps[:, None]
-    z, y = np.nonzero(mask.any(axis=2))
-    first, last = (
-        mask.argmax(axis=2)[z, y],
-        mask.shape[2] - 1 - mask[..., ::-1].argmax(axis=2)[z, y],
-    )
-    ends = np.column_stack([np.tile(z, 2), np.tile(y, 2), np.concatenate([first, last])])
-    return np.sort(np.ptp(ends @ axes, axis=0) + np.abs(axes).max(axis=0))[::-1]
+    rounded = {name: round(float(mm), 2) + 0.0 for name, mm in lengths.items()}
+    return ({"volume_mm3": prod(scan.spacing) * voxels} if is_solid else {}) | rounded
 
 
 def _depth(scan: Scan, view: View, centre: Floats, beam: int, is_backwards: bool) -> float:

@@ -8,9 +8,10 @@ import numpy as np
 
 from gpucad.archive.calipers import find_marks
 from gpucad.archive.scans import Scan
-from gpucad.arrays import Array, Floats, Integers, Mask
+from gpucad.arrays import Array, Floats, Integers, Mask, is_on_device
 from gpucad.backend import Backend, texture_totals
 from gpucad.batch_layout import plane_table
+from gpucad.features.extents import slice_areas
 from gpucad.lesions import Lesion, Window
 
 # How far from a pixel its texture is read: 3 for the Laws window, and 1 for the masks.
@@ -54,8 +55,8 @@ def cut(scan: Scan, lesion: Lesion, most_voxels: int, backend: Backend) -> Itera
     if region is not None and scan.tissue is not None:
         tissue = np.broadcast_to(scan.tissue, scan.pixels.shape)[window]
         tissue = tissue if tissue.strides[0] else tissue[:1]
-        inside = backend.to_host(region)
-        region, counted = inside & tissue, inside & _eroded(tissue)
+        both = np.stack([tissue, _eroded(tissue)])
+        region, counted = region & (backend.to_device(both) if is_on_device(region) else both)
     if region is not None and (marks := white_marks(scan, window[1:], backend)) is not None:
         unmarked = backend.to_host(counted) & _eroded(~marks)
         # A lesion that its calipers all but cover is still measured, with them.
@@ -125,9 +126,9 @@ def autocovariance_sums(batches: Batches, backend: Backend) -> Integers:
 
 def count_pixels(batches: Batches, backend: Backend) -> Integers:
     """Count what the texture kernel would, in every slice of every slab, without running it."""
-    inner = (backend.to_host(slab.counted) for slabs in batches for slab in slabs)
-    planes = (plane for stack in inner for plane in stack[:, REACH:-REACH, REACH:-REACH])
-    return np.array([np.count_nonzero(plane) for plane in planes], np.int64)
+    masks: list[Array] = [slab.counted for slabs in batches for slab in slabs]
+    inner = [mask[:, REACH:-REACH, REACH:-REACH] for mask in masks]
+    return np.concatenate([np.empty(0, np.int64), *slice_areas(inner, backend)])
 
 
 def scanned_field(scan: Scan, backend: Backend) -> Mask:

@@ -13,8 +13,6 @@ from xxhash import xxh3_64_hexdigest
 from gpucad.arrays import Array, Floats
 
 if TYPE_CHECKING:
-    from types import ModuleType
-
     from gpucad.backend import Backend
 
 Network: TypeAlias = Literal["search", "lesion", "overview"]
@@ -29,7 +27,7 @@ _VARIANCE_FLOOR = 9
 
 def run(network: Network, images: Array, backend: Backend) -> dict[str, Array]:
     """Return a network's maps of (n, rows, cols) images: int16 (n, channels, r, c), by name."""
-    maps = backend.run_network(path_of(network), standardise(images, backend.xp))
+    maps = backend.run_network(path_of(network), standardise(images, backend))
     return {name: stored.astype(np.int16) - np.int16(128) for name, stored in maps.items()}
 
 
@@ -39,16 +37,13 @@ def pooled(maps: Array, backend: Backend) -> Floats:
     return sums / (ODDS_UNITS * maps.shape[2] * maps.shape[3])
 
 
-def standardise(images: Array, xp: ModuleType = np) -> Array:
+def standardise(images: Array, backend: Backend | None = None) -> Array:
     """Remove each image's gain and contrast. An image is all that follows the first axis."""
-    flat = images.reshape(len(images), -1)
-    mean = flat.sum(axis=1, dtype=np.int64) / flat.shape[1]
-    power = xp.square(flat, dtype=np.uint16).sum(axis=1, dtype=np.int64) / flat.shape[1]
-    gain = SPREAD / xp.sqrt(xp.maximum(power - mean * mean, 0) + _VARIANCE_FLOOR)
-    grey = flat - mean.astype(np.float32)[:, None]
-    grey *= gain.astype(np.float32)[:, None]
-    grey += np.float32(MIDDLE)
-    return xp.rint(grey).clip(0, 255).astype(np.uint8).reshape(images.shape)
+    from gpucad.backend import select_backend
+
+    backend = backend or select_backend("cpu")
+    flat = backend.pack([images]).reshape(len(images), -1)
+    return backend.standardise(flat, MIDDLE, SPREAD, _VARIANCE_FLOOR).reshape(images.shape)
 
 
 def chance(odds: float) -> float:

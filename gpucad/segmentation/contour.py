@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucad.arrays import Array
-from gpucad.batch_layout import layout
+from gpucad.batch_layout import layout, plane_table
 from gpucad.errors import CaseError, NoContourError
 from gpucad.networks.runtime import ODDS_UNITS, run
 from gpucad.segmentation import steps
@@ -44,11 +44,13 @@ def trace(
     boxes = layout(np.array([window.shape for window in windows]))
     masks = backend.paint(phi, grid.margins, boxes)
     boxed = close_ups[grid.finer.box].reshape(len(windows), -1)
-    painted = xp.stack([masks[at : at + d * h * w].any() for at, d, h, w in boxes.tolist()])
-    checks = backend.to_host(xp.stack([boxed.min(axis=1) == boxed.max(axis=1), painted], axis=1))
+    is_flat = backend.to_host(boxed.min(axis=1) == boxed.max(axis=1))
+    planes = plane_table([window.shape for window in windows])
+    reaches = backend.to_host(backend.mask_reaches(masks, planes, np.zeros((len(planes), 1, 2))))
+    is_painted = np.logical_or.reduceat(reaches[:, 0] == 0, boxes[:, 1].cumsum() - boxes[:, 1])
     return [
         _checked(masks[start : start + d * h * w].reshape(d, h, w), *check)
-        for (start, d, h, w), check in zip(boxes.tolist(), checks, strict=True)
+        for (start, d, h, w), *check in zip(boxes.tolist(), is_flat, is_painted, strict=True)
     ]
 
 

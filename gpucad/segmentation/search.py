@@ -154,12 +154,11 @@ def _sweep(scan: Scan, slices: Integers, step: int, backend: Backend) -> Array:
 def _search_slab(
     scan: Scan, searched: slice, cells: tuple[int, int], backend: Backend, slab: slice
 ) -> Array:
-    def on_grid(stack: Array, rows: int, cols: int) -> Array:
-        part = stack[searched][slab]
+    def on_grid(part: Array, rows: int, cols: int) -> Array:
         grid = Grid((len(part), rows, cols), (0, 0, 0))
         return sample([Window.whole(part)], grid, backend)[0]
 
-    images = on_grid(scan.pixels, *cells)
+    images = on_grid(scan.pixels[searched][slab], *cells)
     if len(scan.pixels[searched]) == 1:
         images = images.repeat(2, axis=0)
     images[1::2] = images[1::2, :, ::-1].copy()
@@ -168,7 +167,8 @@ def _search_slab(
     if scan.tissue is None:
         return odds
     # A cell counts if half of it is tissue.
-    tissue = np.broadcast_to(scan.tissue, scan.pixels.shape).view(np.uint8)
+    tissue = np.broadcast_to(scan.tissue, scan.pixels.shape).view(np.uint8)[searched][slab]
+    tissue = tissue if tissue.strides[0] else tissue[:1]
     return backend.xp.where(on_grid(tissue, *odds.shape[1:]) > 0, odds, np.int16(-128))
 
 

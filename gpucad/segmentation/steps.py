@@ -84,7 +84,7 @@ def darkness(
 
 def standardise(grids: Array, grid: Grid, backend: Backend) -> Array:
     """Remove gain and contrast, and invert a grid whose lesion is clearly bright."""
-    grey = runtime.standardise(grids, backend.xp)
+    grey = runtime.standardise(grids, backend)
     core = grey[grid.core]
     limit = round((runtime.MIDDLE + BRIGHT * runtime.SPREAD) * core[0].size)
     is_bright = core.sum(axis=(1, 2, 3), dtype=np.int64) > limit

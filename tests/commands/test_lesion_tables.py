@@ -174,7 +174,7 @@ def test_nothing_is_benign_beside_what_could_not_be_measured(search, searching_m
     Path("scans/c.png").write_bytes(b"")
     cases = pd.DataFrame({"id": list("abc"), "patient": list("pqq")})
     cases["image"] = "scans/" + cases["id"] + ".png"
-    monkeypatch.setattr("gpucad.pipeline._implausible", lambda one, _: "odd" * (one.box.x0 > 80))
+    monkeypatch.setattr("gpucad.pipeline._implausible", lambda one, *_: "odd" * (one.box.x0 > 80))
     outputs = {"model": searching_model, "lesions": "l.csv", "patients": "p.csv", **RUN}
     scores = gpucad.score(cases, "s.csv", report="s.html", **outputs)
     assert table("l.csv")["prediction"].fillna("").tolist() == ["benign", "", "benign"]

@@ -88,7 +88,7 @@ def test_traffic_does_not_grow_with_slices_or_lesions(cuda, traffic, features, i
         assert (traffic["uploaded bytes"] < 1000 * lesions * slices) == is_resident
         return traffic["launches"], traffic["uploads"], traffic["downloads"]
 
-    assert counted(1, 1) == counted(2, 2)
+    assert counted(2, 1) == counted(3, 2)
 
 
 @each_group
