@@ -23,7 +23,7 @@ def standardise(
             for i in range(len(run)):
                 part = np.int32(part + run[i])
                 part_squares = np.int32(part_squares + np.int32(run[i]) * np.int32(run[i]))
-            total, squares = total + part, squares + part_squares
+            total, squares = total + int(part), squares + int(part_squares)
         mean = total / size
         gain = np.float32(spread / np.sqrt(max(squares / size - mean * mean, 0.0) + floor))
         for i in range(size):
