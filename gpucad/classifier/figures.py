@@ -184,7 +184,8 @@ def assess(
         "groups": len(np.unique(groups[labelled])),
         "grouped_by": grouped_by(cases[labelled]),
         "recipe": model.recipe,
-        "region": model.region,
+        # A model of computed contours may be tested on boxes, searches or drawn masks.
+        "region": " and ".join(sorted(set(scores["region"]) - {""})),
         "kernel": model.svm.kernel,
         "target_sensitivity": model.target_sensitivity,
         "resamples": RESAMPLES,

@@ -201,6 +201,11 @@ def test_training_takes_a_searched_scans_first_lesion_and_evaluation_its_worst(s
     assert predictions["prediction"][:3].tolist() == ["malignant", "malignant", "benign"]
 
 
+def test_an_evaluation_names_the_region_that_it_tested(pristine, searching_model):
+    tested = gpucad.evaluate(pristine, model=searching_model, region="mask", **RUN)
+    assert tested.metrics["region"] == "mask"
+
+
 def test_a_searchs_label_map_is_measured_as_that_search(search):
     search("a", 0, 1, 2)
     assert gpucad.segment_archive("scans", "out", **RUN)["lesions"].tolist() == [3]
