@@ -80,7 +80,8 @@ def _type_code(argument):
 def _build(code, options):
     source = code + "".join(f"\nEMULATE({name})" for name in KERNEL.findall(code))
     flags = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-w", *options]
-    flags += ["-fsanitize=address"] if SANITIZE else []
+    # The sanitizer's inputs are tiny, so optimising would take longer than it saves.
+    flags += ["-fsanitize=address", "-O0"] if SANITIZE else []
     digest = sha256(
         repr((source, flags, [path.read_bytes() for path in HEADERS])).encode()
     ).hexdigest()
