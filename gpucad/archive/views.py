@@ -41,7 +41,7 @@ def find_views(scan: Scan) -> list[View]:
     if is_volume and _is_speckled_to_its_edges(scan.pixels[count // 2]):
         return list(regions)
     sample = to_host(scan.pixels[count // (2 * _SLICES) :: -(-count // _SLICES)])
-    picture = sample.max(axis=0)
+    picture = sample.max(axis=0) if count > 1 else sample[0]
     views = _views_in(picture, regions, scan)
     if count > len(sample) and [view[:2] for view in views] != [region[:2] for region in regions]:
         # What the sample leaves blank may be tissue in another slice.
@@ -151,6 +151,9 @@ def _pieces(picture: Pixels, window: _Window, cuts: int) -> Iterator[_Window]:
 
 def _between_blanks(lines: Pixels) -> _Runs:
     """Return the runs between lines of one value. Black that tissue fades into is tissue."""
+    glimpse = lines[:, :: lines.shape[1] // 4].T
+    if not (glimpse == glimpse[0]).all(axis=0).any():
+        return [(0, len(lines))]
     low, high = lines.min(axis=1), lines.max(axis=1)
     is_blank = low == high
     if not is_blank.any():
@@ -182,8 +185,8 @@ def _between_panels(lines: Pixels) -> _Runs:
     """Cut at the straight edges of plain panels, which noise or text keeps from being blank."""
     count, sampled = len(lines), _sampled(lines)
     # steps[k] is from line k to line k + 1.
-    steps = _quantile(np.abs(np.diff(sampled, axis=0)), 0.7)
-    padded = np.pad(steps, 2)
+    steps = _quantile(np.abs(sampled[1:] - sampled[:-1]), 0.7)
+    padded = np.concatenate([(0, 0), steps, (0, 0)])
     is_sharp = (steps >= _EDGE) & (2 * steps >= 3 * np.maximum(padded[:-4], padded[4:]))
     edges = []
     for edge in (np.flatnonzero(is_sharp) + 1).tolist():
@@ -194,16 +197,25 @@ def _between_panels(lines: Pixels) -> _Runs:
             continue
         # Resizing spreads an edge over the line on either side of it, so those are left out.
         before, after = sampled[low : max(edge - 1, 1)], sampled[min(edge + 1, count - 1) : high]
+        if min(_unevenness(before), _unevenness(after)) > min(step / 8, 8):
+            continue
         beyond = sampled[[max(low - _PANEL, 0), min(high + _PANEL, count) - 1]]
         is_drawn_line = np.quantile(np.abs(beyond[0] - beyond[1]), 0.7) < max(_EDGE, step / 4)
-        if not is_drawn_line and min(_unevenness(before), _unevenness(after)) <= min(step / 8, 8):
+        if not is_drawn_line:
             edges.append(edge)
     return list(pairwise([0, *edges, count]))
 
 
 def _unevenness(values: Array) -> float:
     """How far most values lie from their median. Text on a panel is too sparse to count."""
-    return float(np.quantile(np.abs(values - np.median(values)), 0.75))
+    return _between_ranks(np.abs(values - _between_ranks(values, 0.5)), 0.75)
+
+
+def _between_ranks(values: Array, share: float) -> float:
+    """NumPy's quantile, whose checks take ten times as long as sorting a few lines."""
+    ranked, (rank, part) = np.sort(values, axis=None), divmod(share * (values.size - 1), 1)
+    low, high = ranked[int(rank)].item(), ranked[int(rank) + (part > 0)].item()
+    return low + (high - low) * part
 
 
 def _at_seam(lines: Pixels) -> _Runs:
@@ -211,16 +223,17 @@ def _at_seam(lines: Pixels) -> _Runs:
     count, whole = len(lines), [(0, len(lines))]
     if count < 4 * _NARROWEST:
         return whole
-    sampled = _sampled(lines)
     first = count // 3
-    steps = _quantile(np.abs(np.diff(sampled[first : count - first], axis=0)), 0.5)
-    at = first + int(steps.argmax()) + 1
-    near = sampled[at - 12 : at + 12]
-    steps, strides = (_quantile(np.abs(near[lag:] - near[:-lag]), 0.5) for lag in (1, 5))
-    is_sharp = steps[11] >= 2 + 2 * np.r_[steps[:10], steps[13:]].max()
+    middle = _sampled(lines[first : count - first])
+    at = first + int(_quantile(np.abs(middle[1:] - middle[:-1]), 0.5).argmax()) + 1
+    near = _sampled(lines[at - 12 : at + 12])
+    steps = _quantile(np.abs(near[1:] - near[:-1]), 0.5)
+    if steps[11] < 2 + 2 * max(steps[:10].max(), steps[13:].max()):
+        return whole
     # Tissue goes on behind a line that is drawn over it.
+    strides = _quantile(np.abs(near[5:] - near[:-5]), 0.5)
     is_other = 4 * strides[7:12].min() >= 5 * np.median(np.r_[strides[:4], strides[15:]])
-    return [(0, at), (at, count)] if is_sharp and is_other else whole
+    return [(0, at), (at, count)] if is_other else whole
 
 
 def _sampled(lines: Pixels) -> Array:
