@@ -15,16 +15,21 @@ import xxhash
 from gpucad.archive.cases import Case
 from gpucad.archive.patients import may_name_patient, secret
 from gpucad.backend import resolve_backend
-from gpucad.engine.jobs import CASE_WORK, Execution, Job, resized, tasks_of
+from gpucad.choices import COMPUTED
+from gpucad.engine.jobs import CASE_WORK, Execution, Job, Task, resized, tasks_of
 from gpucad.engine.journal import Entry, Journal, case_keys, open_journal
 from gpucad.engine.progress import progress, say
-from gpucad.engine.worker import BrokenBackendError, load_batch, run_batch
+from gpucad.engine.worker import BrokenBackendError, load_batch, ready_backend, run_batch
 from gpucad.errors import CaseError
 from gpucad.forking import ChildLostError, in_child
 from gpucad.lesions import Plan, Result
 
 # About what one core, or one GPU, does in the time that its cluster takes to start.
 SMALL_JOB_WORK = {"cpu": 1 << 27, "cuda": 1 << 31}
+# The work of outlining is set for the slowest scans, and most take this many times less.
+OUTLINING_MARGIN = 6
+# Workers cannot share one scan. They take it only if it might exhaust this process's memory.
+LONE_SCAN_VOXELS = 1 << 29
 LOCAL_RESTARTS = 2
 PROBES = 16
 
@@ -95,11 +100,15 @@ def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record
 
     Only a child opens the files. It sends the tasks' true sizes, and then each case's pixels.
     """
-    small = SMALL_JOB_WORK[job.backend]
+    small = SMALL_JOB_WORK[job.backend] * (OUTLINING_MARGIN if job.plan.region in COMPUTED else 1)
     if len(left) * CASE_WORK > small:
         return
+
+    def is_small(tasks: Sequence[Task]) -> bool:
+        return job.work(tasks) <= small or (len(tasks) == 1 and tasks[0].voxels <= LONE_SCAN_VOXELS)
+
     tasks = deque(tasks_of(left))
-    if job.work(tasks) > small:
+    if not is_small(tasks):
         return
     # Should a kernel take this process down, the next run will hand these cases to workers.
     journal.record(Entry.suspect(key, CaseError("not finished"), job.plan) for key in left)
@@ -109,7 +118,7 @@ def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record
     def read() -> Iterator[Any]:
         sized = resized(tasks)
         yield sized
-        if job.work(sized) <= small:
+        if is_small(sized):
             yield from load_batch(job, sized, job.backend)
 
     # After either fault, workers take the cases that are left and find the one to blame.
@@ -118,7 +127,9 @@ def _run_if_small(journal: Journal, left: Mapping[bytes, Case], job: Job, record
         closing(in_child(read(), job.timeout)) as pipe,
     ):
         sized = next(pipe)
-        if job.work(sized) <= small:
+        if is_small(sized):
+            if job.work(sized) > small:
+                ready_backend(job)  # while the child decodes
             for entries in run_batch(job, sized, pipe):
                 record(entries)
 

@@ -1,7 +1,9 @@
 """Compiling a run's kernels once, before its workers need them."""
 
 import sys
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -21,9 +23,14 @@ def warm_up(plan: Plan, backend: Backend) -> None:
     batches = [[image], [image, image, volume]]
     # A search may find nothing in a square, and then the later steps would not be compiled.
     plans = [plan, replace(plan, region="box")] if plan.region == "auto" else [plan]
-    with event.install_listener("numba:compile", _Announcer()):
+    with announced_compiling():
         for each, batch in product(plans, batches):
             analyse(batch, each, backend)
+
+
+def announced_compiling() -> AbstractContextManager[object]:
+    """Say so if a kernel has to be compiled in the block, but only once in a process."""
+    return event.install_listener("numba:compile", _announcer())
 
 
 def _dark_square(slices: int) -> LoadedCase:
@@ -48,3 +55,6 @@ class _Announcer(event.Listener):
 
     def on_end(self, _event: event.Event) -> None:
         pass
+
+
+_announcer = cache(_Announcer)

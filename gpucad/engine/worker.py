@@ -116,7 +116,7 @@ def process(job: Job, loads: Sequence[Load]) -> list[Entry]:
     """Analyse loaded cases together, and return an entry for each."""
     cases = [load.case for load in loads if isinstance(load.case, LoadedCase)]
     # A rerun that only retries unreadable files need not load any kernel.
-    analysed = iter(_analyse_halving(cases, job.plan, ready_backend(job)) if cases else ())
+    analysed = iter(_analyse(cases, job) if cases else ())
     entries = []
     for key, companions, case in loads:
         results = [Result().fail(case)] if isinstance(case, CaseError) else next(analysed)
@@ -182,6 +182,14 @@ def _ready_backend(name: BackendName, plan: Plan) -> Backend:
     backend = select_backend(name)
     warm_up(plan, backend)
     return backend
+
+
+def _analyse(cases: Sequence[LoadedCase], job: Job) -> list[list[Result]]:
+    """Workers have warmed up. A small job loads only the kernels that it turns out to need."""
+    from gpucad.engine.warm_up import announced_compiling
+
+    with announced_compiling():
+        return _analyse_halving(cases, job.plan, select_backend(job.backend))
 
 
 def _analyse_halving(

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from http.client import HTTPConnection
 from importlib.machinery import ModuleSpec
@@ -295,3 +295,22 @@ def test_a_gpu_cluster_equals_the_cpu(gpu, tmp_path, measure, monkeypatch, recip
     table = measure(cases, recipe=recipe, region=region, backend=gpu.NAME)
     assert set(table.status) == {"ok"}
     assert table.to_csv() == expected.to_csv()
+
+
+@pytest.mark.parametrize(
+    ("scans", "most", "is_local"), [(1, 10**6, True), (1, 1, False), (2, 10**6, False)]
+)
+def test_no_cluster_is_started_for_one_scan(
+    make_cases, measure, monkeypatch, scans, most, is_local
+):
+    class ClusterStartedError(Exception):
+        pass
+
+    def start(*_):
+        raise ClusterStartedError
+
+    monkeypatch.setitem(coordinator.SMALL_JOB_WORK, "cpu", scans * coordinator.CASE_WORK)
+    monkeypatch.setattr(coordinator, "LONE_SCAN_VOXELS", most)
+    monkeypatch.setattr(coordinator, "_run_on_workers", start)
+    with nullcontext() if is_local else pytest.raises(ClusterStartedError):
+        assert measure(make_cases(*range(scans))).status.unique().tolist() == ["ok"]

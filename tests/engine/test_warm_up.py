@@ -44,6 +44,7 @@ def test_real_cases_need_no_kernel_that_warming_up_left_out():
 @pytest.mark.parametrize(("compile", "advice"), [(kernel, "Later runs"), (njit, "NUMBA_CACHE_DIR")])
 def test_reuse_is_promised_only_for_a_cached_kernel(monkeypatch, tmp_path, capsys, compile, advice):
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    warm_up._announcer.cache_clear()
     fresh = compile(lambda: 0)
     monkeypatch.setattr(warm_up, "analyse", lambda *_: fresh())
     warm_up.warm_up(Plan("field"), None)
