@@ -12,7 +12,7 @@ import numpy as np
 import gpucad
 from gpucad.bench.peers.texture import ovarian_features
 from gpucad.bench.timing import best_seconds
-from gpucad.phantoms import phantom, speckle
+from gpucad.phantoms import phantom, speckle, wide_phantom
 from gpucad.segmentation.prompts import box_around
 
 
@@ -60,6 +60,19 @@ def main() -> None:
         }
         times = (f"{k} {milliseconds(partial(f, backend=backend)):.2f}" for k, f in calls.items())
         print(f"  {'×'.join(map(str, shape)):<14}", ", ".join(times))
+
+    print("score, model breast, with no prompt")
+    still = phantom("benign", 0, (1, 480, 640), size=(8, 0.3, 0.3)).pixels
+    normal = wide_phantom(0, (330, 682, 865), (0.475, 0.073, 0.2), diameters=())
+    scans = {
+        "64² image": speckle((1, 64, 64)),
+        "480 × 640 still": still,
+        "cine of 1,000 of them": gpucad.Scan(still.repeat(1000, axis=0), is_cine=True),
+        "194 Mvoxel, no lesion": gpucad.Scan(normal.pixels, normal.spacing),
+    }
+    for name, scan in scans.items():
+        call = partial(gpucad.score, scan, model="breast", backend=backend, quiet=True)
+        print(f"  {name:<24}{milliseconds(call, 2):10.1f} ms")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Check the CUDA backend on a real GPU: tests, compute-sanitizer, then kernel timings.
+"""Check the CUDA backend on a real GPU: tests, compute-sanitizer, the main job, then timings.
 
 It runs from the source tree on generated data, and needs no network. What is not installed is
 skipped by name. It fails if there is no GPU, or if any kernel was never launched.
@@ -29,6 +29,8 @@ def steps() -> dict[str, tuple[str, list[str]]]:
         "tests": ("pytest", tests),
         "memcheck": ("compute-sanitizer", [*sanitizer, "memcheck", *EVERY_KERNEL]),
         "racecheck": ("compute-sanitizer", [*sanitizer, "racecheck", *EVERY_KERNEL]),
+        "main job": ("gpucad.bench.main_job", [sys.executable, "benchmarks/gpu_job.py"]),
+        "score": ("nibabel", [sys.executable, "benchmarks/main_job.py", "--backend=cuda"]),
         "texture": ("cv2", [sys.executable, "benchmarks/texture.py"]),
         "3D texture": ("cv2", [sys.executable, "benchmarks/volume_texture.py", "8", "25"]),
         "bench": ("gpucad.commands.bench", [*bench, "--backend", "cuda"]),
