@@ -106,7 +106,7 @@ def without_dismissed(results: list[Result]) -> list[Result]:
     """Drop what is not a lesion. A case that is left with nothing becomes ``no-lesion``."""
     if not any(map(is_dismissed, results)):
         return results
-    # Cases hold marks, and finding cases does not depend on the features.
+    # Imported here, because listing cases imports this module and needs no features.
     from gpucad.features.table import BOUNDS, CENTRE, SIZES
 
     of_lesion = {*BOUNDS, *CENTRE, *SIZES, "volume_mm3", "confidence"}

@@ -27,7 +27,7 @@ def is_in_air(image: Pixels) -> bool:
     steps = (_cell_means(np.abs(np.diff(image.astype(np.int16), axis=axis))) for axis in (0, 1))
     noise = np.minimum(*steps)[1:-1, 1:-1] * _CELLS / image.size**0.5
     bend *= (level > _DARK) & (bend > 3 * noise)
-    # Bright tissue bends by a few grey levels, and dim tissue by a share of its own.
+    # Tissue varies by a few grey levels if it is bright, and by a share of its level if dim.
     patches = np.lib.stride_tricks.sliding_window_view(
         np.stack([bend > 4, bend > np.maximum(level / 16, 1.5)]), (_PATCH, _PATCH), axis=(1, 2)
     )

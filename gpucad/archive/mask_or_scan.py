@@ -46,7 +46,8 @@ def _is_flat(plane: Array) -> bool:
         return False
     steps = plane[:, 1:] != plane[:, :-1]
     if 0 < 10 * (count := np.count_nonzero(steps)) < plane.size:
-        # In speckle one step follows another. So it does across a drawn line, which has few values.
+        # Values change at successive pixels in speckle, and also across a thin drawn line.
+        # The line has only a few values.
         is_busy = 4 * np.count_nonzero(steps[:, 1:] & steps[:, :-1]) > count
         if len(np.unique(plane[plane != 0])) <= (3 if is_busy else _MOST_LEVELS):
             return True

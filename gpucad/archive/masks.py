@@ -15,7 +15,7 @@ from gpucad.errors import CaseError
 MAX_LABELS = 255
 NOT_A_MASK = "not a mask"
 
-# Smaller numbers are labels however thin their regions: no blur has so few steps.
+# Values below this are always labels, since a blurred edge has more grey levels.
 _SOFT_FROM = 32
 # Soft regions whose colours differ by this share of the brightest are different labels.
 _DISTINCT = 0.25

@@ -10,8 +10,8 @@ from scipy.special import expit
 from gpucad.arrays import Floats, Mask
 from gpucad.classifier.solver import balanced
 
-# In log odds a standard deviation. Decisions that tell nothing get this slope and not a negative
-# one, so a higher decision never has a lower probability.
+# The least slope, in log odds per standard deviation of the decisions. It is positive, so that a
+# higher decision never has a lower probability, even where decisions tell nothing.
 _FLATTEST = 1e-3
 
 

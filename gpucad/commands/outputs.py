@@ -84,7 +84,7 @@ def claim_tables(
             table = Path(folder, f"table{path.suffix}")
             write_table(chunks, table)
             check(path)  # A long run leaves time for edits.
-            # The record comes first and knows both, so a run that stops here can be resumed.
+            # The record gets the old and the new hash first, so a run that stops here can resume.
             hashes[_name(path, output)] = [_hash(table), *checked[path][1]]
             write_record(output, read_record(output) | {"command": run.command, "tables": hashes})
             with atomic_path(path) as draft:

@@ -19,7 +19,7 @@ from gpucad.lesions import Result, lesion_id
 if TYPE_CHECKING:
     from gpucad.report.review import Review
 
-# With a cap, a run of more than this many cases a picture draws only the chosen ones, afterwards.
+# If there are over this many cases for each wanted picture, only those are drawn, after the run.
 # That adds at most a quarter to its time, and keeps the other pictures out of the journal.
 _CASES_A_PICTURE = 4
 

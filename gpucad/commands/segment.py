@@ -97,7 +97,7 @@ def segment_archive(
             if review:
                 add_outlines(review, case, results)
             analysed.append(mask_rows(results))
-        # It goes first, as it vouches for drafts that are about to move.
+        # The journal is deleted first, since it refers to the drafts that are about to move.
         (drafts / "journal").unlink()
         placed = place_masks(masks, stems, analysed)
         rows = [(case, one) for case, each in zip(cases, analysed, strict=True) for one in each]
@@ -112,7 +112,7 @@ def segment_archive(
         write_table([manifest], folder / MANIFEST)
         shutil.rmtree(drafts)
         if review:
-            # A browser saves it elsewhere, so its paths are absolute.
+            # The browser saves the marked manifest in another folder, so its paths are absolute.
             cells = manifest.assign(**_spelled(paths, None)).astype("string").fillna("")
             no_pictures = why_no_pictures(source, pictures)
             write_outlines(review, cells.to_dict("list"), source.pictured, no_pictures)

@@ -63,7 +63,7 @@ class Archive:
         """Yield each case with its results. Those of every command pass through here."""
         run, plan = self.run, self.plan
         if any(case.marks for case in self.cases):
-            plan = replace(plan, masks=True)  # A mark names an outline.
+            plan = replace(plan, masks=True)  # Marks are matched to lesions by their masks.
         described = {"recipe": self.recipe} if self.recipe else {}
         run.facts["settings"] = described | {"region": plan.region, "axis": plan.axis}
         run.facts["measured"] = versions_of(plan.groups, plan.region)

@@ -94,10 +94,10 @@ def place_masks(
     paths = [
         Path(f"{stem}{''.join(Path(draft).suffixes)}") if draft else None for stem, draft in rows
     ]
-    # They are listed first, for a run that is stopped to replace again.
+    # The names are listed before any mask moves, so that a resumed run may replace those files.
     (folder / _MOVED).write_text("\n".join(path.name for path in paths if path), encoding="utf-8")
     for (named, draft), path in zip(rows, paths, strict=True):
-        # An earlier run's mask, which `check_free` let go, would pass for a person's drawing.
+        # An earlier run's mask in the other format would be taken for a person's correction.
         for earlier in {Path(f"{named}.png"), Path(f"{named}.nii.gz")} - {path}:
             earlier.unlink(missing_ok=True)
         if path:

@@ -17,7 +17,7 @@ class _Spelling(NamedTuple):
     headings: Sequence[str]
 
 
-# Corners come first: beside them, width and height are the image's.
+# Corners are tried first. In a table that has them, width and height describe the image.
 _SPELLINGS = (
     _Spelling("corners", Box._fields),
     _Spelling("corners", ("xmin", "ymin", "xmax", "ymax", "zmin", "zmax")),
@@ -31,7 +31,7 @@ _SPELLINGS = (
     _Spelling("centre and size", ("cx", "cy", "w", "h", "cz", "d")),
     _Spelling("centre and size", ("xcenter", "ycenter", "width", "height", "zcenter", "depth")),
 )
-# One cell that lists four numbers. Which four, the heading may leave open.
+# One cell that lists four numbers. Its heading may not say whether they are corners or sizes.
 _LISTS: Mapping[str, _Spelling | None] = {
     "xyxy": _SPELLINGS[0],
     "xywh": _Spelling("corner and size", ("x", "y", "width", "height")),
@@ -57,7 +57,7 @@ def read_boxes(sheet: Sheet) -> dict[int, Box]:
         given = {number: found for number, found in lists.items() if found}
         spelling = _LISTS[listed] or _list_spelling(sheet, columns[listed], given)
     else:
-        # Half of gpucad's own columns are a box that lacks the rest.
+        # A table with only some of x0, y0, x1 and y1 has an incomplete box, which is an error.
         spelling = spelling or _SPELLINGS[0]
         names = [columns.get(heading, heading) for heading in spelling.headings]
         if set(names).isdisjoint(sheet.columns):

@@ -35,7 +35,7 @@ class Corrections:
             names = " and ".join(path.name for path in drawn)
             return replace(case, fault=("several masks", f"keep one of {names}"))
         self._used += len(drawn)
-        # Without its stem, a manifest that is written from this case names the drawing for good.
+        # The stem is dropped, so a manifest written from this case always uses this drawing.
         return replace(case, mask=drawn[0], mask_stem=None) if drawn else case
 
     def notes(self) -> list[str]:

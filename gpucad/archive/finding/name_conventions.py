@@ -12,7 +12,7 @@ _LABEL_WORDS: dict[str, Label | None] = {
     "malignant": "malignant",
     "normal": None,
 }
-# What a table's cell may hold. A folder called b is no label.
+# The labels that a table's cell may hold. Only the whole words count as folders' names.
 LABELS: dict[str, Label | None] = {**_LABEL_WORDS, "b": "benign", "m": "malignant"}
 
 _GAP = "[ _.-]"

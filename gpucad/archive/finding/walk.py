@@ -22,7 +22,7 @@ def walk(root: Path, skipped: dict[str, str]) -> Iterator[tuple[str, list[str]]]
     skipped
         Receives the relative path of whatever is left out, and the reason.
     """
-    # With its ancestors seen, a link cannot lead out to everything around the archive.
+    # The folders above the archive count as visited, so that no link leads up into them.
     seen = {_identity(parent) for parent in root.resolve().parents}
     pending = deque([""])
     while pending:

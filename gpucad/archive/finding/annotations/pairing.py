@@ -49,7 +49,7 @@ def annotated_scans(
             if namesake:
                 prompts[namesake][file] = [faulty(root / file, error)]
             elif error.cause == "damaged annotation":
-                # It may mark any image, and the run would go on to score other lesions.
+                # Without it, the images that it marks would be searched, and other lesions scored.
                 raise InputError(f"{error}; mend {root / file}, or move it away") from None
             else:
                 skipped[file] = error.cause
