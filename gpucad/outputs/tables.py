@@ -100,7 +100,10 @@ def most_suspicious(scored: pd.DataFrame, key: str) -> pd.DataFrame:
     is_error = scored["status"] == "error"
     ranked = scored.iloc[np.lexsort((is_error, -scored["decision"].fillna(-np.inf), owners))]
     worst = ranked.drop_duplicates(key).copy()
-    doubts = ranked.query("prediction == 'review' or status == 'error'").drop_duplicates(key)
+    is_open = (ranked["prediction"] == "review") | (ranked["status"] == "error")
+    doubts = ranked.loc[is_open, [key, "message"]].drop_duplicates(key)
+    if doubts.empty:
+        return worst
     reasons = worst[key].map(doubts.set_index(key)["message"])
     is_doubted = reasons.notna() & worst["prediction"].isin(["benign", ""])
     is_doubted &= worst["status"] != "error"

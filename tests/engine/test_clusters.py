@@ -300,9 +300,7 @@ def test_a_gpu_cluster_equals_the_cpu(gpu, tmp_path, measure, monkeypatch, recip
 @pytest.mark.parametrize(
     ("scans", "most", "is_local"), [(1, 10**6, True), (1, 1, False), (2, 10**6, False)]
 )
-def test_no_cluster_is_started_for_one_scan(
-    make_cases, measure, monkeypatch, scans, most, is_local
-):
+def test_one_scan_starts_no_cluster(make_cases, measure, monkeypatch, scans, most, is_local):
     class ClusterStartedError(Exception):
         pass
 

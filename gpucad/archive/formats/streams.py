@@ -25,6 +25,7 @@ MAX_HEADER_BYTES = 1 << 26
 _CHUNK = 1 << 18
 # No deflate stream inflates by more, so a smaller file is truncated and needs no buffer.
 _MAX_DEFLATE_RATIO = 1032
+_MOST_PACKED_AT_ONCE = 1 << 26
 OVERFULL = "it inflates to more data than its header states"
 
 
@@ -143,11 +144,13 @@ class _Inflater(io.RawIOBase):
 def _inflate_at_once(payload: Payload, size: int) -> Array | None:
     """Inflate with libdeflate, which is faster than any stream but needs the file in memory.
 
-    Returns None where the two would take twice the array's memory, and where the stream is not
-    one member of the expected size: the streaming reader takes those, or names their fault.
+    Returns None where the two would take twice the array's memory, where the file is so large that
+    fresh memory costs more than libdeflate saves, and where the stream is not one member of the
+    expected size: the streaming reader takes those, or names their fault.
     """
     total, packed_size = payload.skip + size, payload.path.stat().st_size - payload.offset
-    if payload.encoding not in ("gzip", "zlib") or packed_size > 0.95 * total or total >= 2**31:
+    is_large = packed_size > min(0.95 * total, _MOST_PACKED_AT_ONCE) or total >= 2**31
+    if payload.encoding not in ("gzip", "zlib") or is_large:
         return None
     packed = np.fromfile(payload.path, np.uint8, offset=payload.offset)
     if payload.encoding == "gzip" and int.from_bytes(packed[-4:].data, "little") != total:
