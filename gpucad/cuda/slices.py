@@ -1,5 +1,6 @@
 """Launching a kernel over many slices of any sizes, as slices.cuh numbers their work."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def each_cell(kernel: str, cells: Integers, *arguments: Any) -> None:
 
 def each_line(kernel: str, lines: Integers, *arguments: Any) -> None:
     """Launch a thread for each row or column, given how many each slice has."""
-    parts = min(blocks_for(int(lines.mean()), THREADS), MOST_PARTS)
+    parts = min(blocks_for(ceil(lines.mean()), THREADS), MOST_PARTS)
     launch(kernel, (len(lines), parts), THREADS, *arguments)
 
 
