@@ -83,8 +83,6 @@ def markable(source: Archive | Table) -> dict[str, list[str]] | None:
     """Return the manifest that a report saves marks in, if the run has files and lesions."""
     if isinstance(source, Table) or source.loaded is not None or source.plan.region == "field":
         return None
-    if any(case.lesion_labels for case in source.cases):
-        source.run.say("A manifest has one label a label map: give --labels with saved marks too")
     return manifest_columns(source.cases, None)
 
 

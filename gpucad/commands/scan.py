@@ -65,8 +65,6 @@ def scan(
             f"With a mask: {sum(case.mask is not None for case in cases):,}. "
             f"With a patient: {sum(case.patient is not None for case in cases):,}."
         )
-        if any(case.lesion_labels for case in cases):
-            run.say("A manifest has one label a label map: give --labels to later commands too")
         run.finish(path)
     return manifest
 

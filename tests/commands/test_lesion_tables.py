@@ -88,6 +88,18 @@ def test_a_label_maps_lesions_have_the_sizes_of_its_own_labels(balls, cli):
     assert table("p.csv")[["scans", "lesions"]].to_numpy().tolist() == [[1, 2]]
 
 
+@pytest.mark.parametrize("first", ["benign", "normal"])
+def test_a_manifest_keeps_the_labels_of_a_label_maps_lesions(balls, first):
+    Path("labels.csv").write_text(f"id,label\nv,malignant\nv#1,{first}\n")
+    gpucad.scan("balls", "m.csv", labels="labels.csv", quiet=True)
+    rows = gpucad.feature_table("m.csv", recipe="ovarian", **RUN).drop_duplicates("id")
+    assert rows["label"].tolist() == [first.replace("normal", ""), "malignant"]
+    Path("labels.csv").write_text("id,label\nv,malignant\n")
+    assert "lesion_labels" not in gpucad.scan("m.csv", labels="labels.csv", quiet=True)
+    with pytest.raises(InputError, match="lesion_labels has '1=cyst'"):
+        gpucad.scan(table("m.csv").assign(lesion_labels="1=cyst"), quiet=True)
+
+
 @pytest.mark.parametrize("shade", [0, 255])
 @pytest.mark.parametrize(("probe", "depths"), [("top", [7, 13]), ("bottom", [15, 9])])
 def test_a_volumes_border_is_no_depth(balls, shade, probe, depths):

@@ -112,7 +112,9 @@ def apply_labels(cases: Sequence[Case], path: Path) -> Labelled:
                 case = replace(case, lesion_labels=lesions, patient=patient)
             else:
                 box = boxes.get(row.number) if fits[row.number] == 1 else None
-                case = replace(case, label=label, patient=patient, box=box or case.box)
+                case = replace(
+                    case, label=label, lesion_labels={}, patient=patient, box=box or case.box
+                )
         labelled.append(case)
 
     if not owners:

@@ -27,7 +27,7 @@ from gpucad.archive.finding.name_conventions import LABELS
 from gpucad.archive.names import printable, without_suffix
 from gpucad.archive.reader import open_scan
 from gpucad.archive.scan_file import reading
-from gpucad.choices import COMPUTED, Probe, Region
+from gpucad.choices import COMPUTED, Label, Probe, Region
 from gpucad.errors import CaseError
 from gpucad.reader_marks import COLUMN as MARKS
 from gpucad.reader_marks import VERDICTS, Mark, marks_cell, read_marks
@@ -54,6 +54,7 @@ HEADINGS: Headings = {
     "label": ("label",),
     "patient": PATIENT_HEADINGS,
     **{name: (name,) for name in Box._fields},
+    "lesion_labels": ("lesion labels",),
     "mask_part": ("mask part",),
     "mask_stem": ("mask stem",),
     MARKS: (MARKS,),
@@ -102,6 +103,7 @@ def read_manifest(
             mask=locator.file(mask) if mask else None,
             box=boxes.get(row.number),
             label=row_label(sheet, row, label_column),
+            lesion_labels=_lesion_labels(sheet, row),
             patient=patient_of.get(row.number),
             region=_region(sheet, row) if is_ours["region"] else None,
             spacing=_spacing(sheet, row) if has_spacing else NO_SPACING,
@@ -133,6 +135,10 @@ def manifest_columns(cases: Sequence[Case], folder: Path | None) -> dict[str, li
     boxes = [case.box._asdict() if case.box else {} for case in cases]
     optional: dict[str, list[str]] = {
         **{name: [_cell(box.get(name)) for box in boxes] for name in Box._fields},
+        "lesion_labels": [
+            "; ".join(f"{name} {label or 'normal'}" for name, label in case.lesion_labels.items())
+            for case in cases
+        ],
         "mask_part": [_cell(case.outline.part if case.outline else None) for case in cases],
         "mask_stem": [relative(case.mask_stem) if case.mask_stem else "" for case in cases],
         "region": [case.region or "" for case in cases],
@@ -200,6 +206,16 @@ def _label_column(sheet: Sheet) -> str:
             if words and words <= LABELS.keys():
                 return name
     return "label"
+
+
+def _lesion_labels(sheet: Sheet, row: Row) -> dict[str, Label | None]:
+    labels = {}
+    for text in filter(str.strip, row.value("lesion_labels").casefold().split(";")):
+        found = re.fullmatch(r"\s*(#\S+)\s+(\S+)\s*", text)
+        if not found or found[2] not in LABELS:
+            raise sheet.fault(row, f"lesion_labels has {text!r}: write #1 benign; #2 malignant")
+        labels[found[1]] = LABELS[found[2]]
+    return labels
 
 
 def _series_fault(sheet: Sheet, row: Row, files: Sequence[Path]) -> tuple[str, str] | None:
