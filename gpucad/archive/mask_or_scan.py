@@ -5,6 +5,8 @@ import numpy as np
 from gpucad.arrays import Array
 
 _SAMPLES = 2048
+# Evenly spread, as shares of an array's length, and in step with no row or slice.
+_PLACES = np.arange(_SAMPLES) * 0.6180339887498949 % 1
 _MOST_LEVELS = 32
 
 
@@ -36,8 +38,9 @@ def _brightness(colours: Array) -> Array:
 
 def _is_mostly_varied(values: Array) -> bool:
     """A sample of the pixels settles nearly every scan, whatever its size."""
-    places = np.arange(_SAMPLES) * 0.6180339887498949 % 1 * values.size
-    counts = np.unique(values.flat[places.astype(np.int64)], return_counts=True)[1]
+    sample = values.flat[(_PLACES * values.size).astype(np.int64)]
+    is_bytes = sample.dtype == np.uint8
+    counts = np.bincount(sample) if is_bytes else np.unique(sample, return_counts=True)[1]
     return bool(np.sort(counts)[:-8].sum() > _SAMPLES // 4)
 
 

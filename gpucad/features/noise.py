@@ -27,13 +27,14 @@ def roughness(image: Pixels) -> float:
 
 
 def _along_rows(image: Pixels) -> float:
-    rows = image[:: max(len(image) // _ROWS, 1)]
+    rows = np.ascontiguousarray(image[:: max(len(image) // _ROWS, 1)])
     left, right = rows[:, :-1], rows[:, 1:]
     higher = np.maximum(left, right)
-    lit = higher > 0
-    steps, grey = (higher - np.minimum(left, right))[lit], left[lit]
-    if not steps.any():
+    steps = higher - np.minimum(left, right)
+    if not (changes := np.count_nonzero(steps)):
         return 0.0
-    deviation = max(np.abs(grey - grey.mean()).mean(), 1 / len(grey))
-    jumps = np.count_nonzero(steps > _JUMP) / np.count_nonzero(steps)
-    return float(max(steps.mean() / deviation / _ROUGHEST, jumps / _MOST_JUMPS))
+    grey = left[higher > 0].astype(np.float64)
+    grey -= grey.sum() / len(grey)
+    deviation = max(np.abs(grey, out=grey).sum() / len(grey), 1 / len(grey))
+    step, jumps = steps.sum(dtype=np.int64) / len(grey), np.count_nonzero(steps > _JUMP) / changes
+    return float(max(step / deviation / _ROUGHEST, jumps / _MOST_JUMPS))
