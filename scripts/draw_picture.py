@@ -1,33 +1,31 @@
-"""Draw the README's picture, docs/phantom.jpg: a phantom, its outline and its texture maps."""
+"""Draw the README's picture, docs/phantom.jpg: the lesions that gpucad finds in a phantom."""
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 import gpucad
-from gpucad.phantoms import phantom
-from gpucad.segmentation.prompts import box_around
-
-SLICE = 16
+from gpucad.phantoms import wide_phantom
 
 
 def main() -> None:
-    volume = phantom("malignant", 3, (32, 144, 176), (0.8, 0.2, 0.2), (0.6, 0.5, 0.5))
-    mask = gpucad.segment(volume.pixels, box=box_around(volume.mask), spacing=volume.spacing)
-    image = volume.pixels[SLICE]
-    panels = {
-        "Synthetic slice": (image, "gray"),
-        "Level-set outline": (image, "gray"),
-        "LBP, radius 2": (gpucad.lbp(image, 16, 2), "cividis"),
-        "Laws energy, e3l3": (gpucad.laws_energy(image)[2], "magma"),
-    }
-    figure = Figure(figsize=(8.8, 2.1), layout="constrained")
-    row = figure.subplots(1, len(panels))
-    for axes, (title, (values, colours)) in zip(row, panels.items(), strict=True):
-        axes.imshow(values, colours)
-        axes.set_title(title, fontsize=10)
+    volume = wide_phantom(shape=(80, 256, 480))
+    lesions = gpucad.find_lesions(volume.pixels, spacing=volume.spacing)
+    mask = gpucad.segment(volume.pixels, spacing=volume.spacing)
+    first = lesions.loc[lesions["long_mm"].idxmin()]
+    z, y = (first["z0"] + first["z1"]) // 2, (first["y0"] + first["y1"]) // 2
+    figure = Figure(figsize=(9.6, 2.3), layout="constrained")
+    planes = {"Along the beam": (np.s_[z], 1), "Parallel to the skin": (np.s_[:, y], 0)}
+    for axes, (title, (plane, down)) in zip(figure.subplots(1, 2), planes.items(), strict=True):
+        axes.imshow(volume.pixels[plane], "gray", aspect=volume.spacing[down] / volume.spacing[2])
+        axes.contour(mask[plane], [0.5], colors="gold", linewidths=1.2)
+        axes.set_title(f"{title} (synthetic)", fontsize=10)
         axes.set_axis_off()
-    row[1].contour(mask[SLICE], [0.5], colors="gold", linewidths=1.2)
+    for row in lesions.itertuples():
+        text = f"{row.long_mm:.0f} mm, {row.volume_mm3:,.0f} mm³"
+        place = (row.x0 + row.x1) / 2, 0.9 * volume.pixels.shape[1]
+        figure.axes[0].text(*place, text, color="gold", fontsize=9, ha="center")
     figure.savefig(Path(__file__).parents[1] / "docs" / "phantom.jpg", dpi=100)
 
 

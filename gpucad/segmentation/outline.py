@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from math import nan, prod
@@ -64,7 +65,7 @@ def outline_lesions(
         again, _outlined([*again.values()], backend, image, volume), strict=True
     ):
         results[at] = lesions if isinstance(lesions, list) else results[at]
-    return results
+    return [_apart(lesions) if isinstance(lesions, list) else lesions for lesions in results]
 
 
 def _outlined(
@@ -88,6 +89,22 @@ def _outlined(
         or traced[targets[0].windows[0]]
         for targets in wanted
     ]
+
+
+def _apart(lesions: list[Lesion]) -> list[Lesion]:
+    """Give each pixel to the surest lesion that holds it. One that loses a third was a piece."""
+    kept: list[Lesion] = []
+    for lesion in lesions:
+        window, whole = lesion.box.window, lesion.mask
+        assert whole is not None
+        mask = whole
+        for surer in kept:
+            sides = zip(window, surer.box.window, strict=True)
+            if all(a.start < b.stop and b.start < a.stop for a, b in sides):
+                mask = mask & ~surer.within(window)
+        if mask is whole or 3 * int(mask.sum()) > 2 * int(whole.sum()):
+            kept.append(replace(lesion, mask=mask))
+    return kept
 
 
 def _reboxed(lesion: Lesion, scan: Scan) -> _Target:

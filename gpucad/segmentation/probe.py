@@ -35,7 +35,7 @@ _SIDES: tuple[tuple[Probe, ...], ...] = (
 )
 _ENDS: tuple[tuple[Probe, ...], ...] = (("first", "last"), ("top", "bottom"), ("left", "right"))
 # A volume is sampled most finely along the beam. That counts if it is by this factor.
-_FINER, _FINER_VOTE = 1.4, 0.25
+_FINER = 1.4
 # How far a side's vote must lead that of the expected side to raise doubt, and to replace it.
 DOUBTFUL, DECISIVE = 0.35, 0.55
 FACING = 0.1
@@ -44,12 +44,19 @@ FACING = 0.1
 def find_probe(scan: Scan, backend: Backend) -> tuple[Probe, bool]:
     """Return the probe's side in one view, and whether it is sure.
 
-    The side is the header's, or else ``top``, unless the picture speaks against it.
+    Unless the picture speaks against it, the side is the header's, or lies on the axis that the
+    spacing shows, or is ``top``.
     """
     expected: Probe = scan.probe or "top"
     if min(scan.pixels.shape[1:]) < FEWEST_PIXELS:
         return expected, True
     votes = _votes(scan, backend)
+    ends = _ends_of_beam(scan)
+    if ends and expected not in ends:
+        # No custom says which end it is, so the picture must.
+        other, expected = sorted(ends, key=votes.__getitem__)
+        if votes[expected] - votes[other] < DOUBTFUL / 2 and max(votes.values()) < DECISIVE:
+            return expected, False
     best = max(votes, key=votes.__getitem__)
     lead = votes[best] - votes[expected]
     if lead >= DECISIVE:
@@ -94,8 +101,13 @@ def _votes(scan: Scan, backend: Backend) -> dict[Probe, float]:
         weights = [1 / chance(behind) - 1 for behind in (odds.max() - odds).tolist()]
         for side, weight in zip(_SIDES[axis], weights, strict=False):
             votes[side] += share * weight / sum(weights)
-    finest, second, _ = sorted(scan.proportions)
-    if is_volume and isfinite(sum(scan.spacing)) and second >= _FINER * finest:
-        side = max(_ENDS[scan.proportions.index(finest)], key=votes.__getitem__)
-        votes[side] += _FINER_VOTE
     return votes
+
+
+def _ends_of_beam(scan: Scan) -> tuple[Probe, ...]:
+    """Return the two ends of the axis that a volume's spacing shows to be the beam, if it does."""
+    finest, second, _ = sorted(scan.proportions)
+    is_volume = len(scan.pixels) > 1 and not scan.is_cine and scan.volumes == 1
+    if is_volume and isfinite(sum(scan.spacing)) and second >= _FINER * finest:
+        return _ENDS[scan.proportions.index(finest)]
+    return ()

@@ -28,7 +28,7 @@ def test_standardising_follows_its_formula(backend):
     images = speckle((3, 32, 48)) // np.uint8([1, 2, 9])[:, None, None]
     centred = images - images.mean(axis=(1, 2), keepdims=True)
     expected = 128 + 36 * centred / np.sqrt(images.var(axis=(1, 2), keepdims=True) + 9)
-    ours = backend.to_host(runtime.standardise(backend.to_device(images), backend.xp))
+    ours = backend.to_host(runtime.standardise(backend.to_device(images), backend))
     assert np.abs(ours - expected.clip(0, 255)).max() < 0.501
 
 

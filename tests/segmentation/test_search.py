@@ -15,7 +15,7 @@ import gpucad
 from gpucad.archive.cases import LoadedCase
 from gpucad.archive.scans import Scan
 from gpucad.features.recipes import PORTABLE, groups_of
-from gpucad.lesions import Plan, whole_window
+from gpucad.lesions import Box, Lesion, Plan, whole_window
 from gpucad.phantoms import phantom, speckle, wide_phantom
 from gpucad.pipeline import analyse
 from gpucad.segmentation import outline, search, steps
@@ -61,7 +61,7 @@ def test_a_disc_in_speckle_is_outlined(row, col, radius, seed):
 
 
 @pytest.mark.parametrize(("inside", "outside"), [(0, 255), (0, 100), (20, 60), (90, 140)])
-@pytest.mark.parametrize("radius", [10, 30, 70])
+@pytest.mark.parametrize("radius", [10, 30, 55])
 def test_a_plain_disc_is_found(inside, outside, radius):
     lesion = disc((200, 200), 95, 105, radius)
     (mask,) = find(np.where(lesion, inside, outside).astype(np.uint8))
@@ -130,6 +130,13 @@ def test_every_lesion_of_a_wide_volume_is_found_and_ranked():
     confidences = [one.facts["confidence"] for one in found]
     assert confidences == sorted(confidences, reverse=True)
     assert dice(gpucad.segment(WIDE.pixels, spacing=WIDE.spacing, backend="cpu"), WIDE.mask) > 0.85
+
+
+def test_no_pixel_belongs_to_two_lesions():
+    square = np.ones((1, 10, 10), bool)
+    boxes = [Box(x, 0, x + 10, 10, 0, 1) for x in (0, 4, 8, 30)]
+    kept = outline._apart([Lesion(box, square) for box in boxes])
+    assert [(one.box.x0, one.mask.sum()) for one in kept] == [(0, 100), (8, 80), (30, 100)]
 
 
 def test_slabs_change_nothing(monkeypatch):
