@@ -16,7 +16,7 @@ from gpucad.archive.fingerprints import fingerprint
 from gpucad.archive.scans import Scan, check_ultrasound
 from gpucad.arrays import Array, Integers, Pixels
 from gpucad.backend import Backend
-from gpucad.errors import CaseError, NoLesionError, as_case_error
+from gpucad.errors import CaseError, NoContourError, NoLesionError, as_case_error
 from gpucad.features.extents import fetched, slice_areas, tightened
 from gpucad.features.measure import measure_lesions
 from gpucad.features.noise import is_noise_or_print, roughness
@@ -237,7 +237,7 @@ def _outline(cases: Sequence[list[_Finding]], backend: Backend) -> None:
     outlined = dict(zip(wanted, outline_lesions(prompts, backend), strict=True))
     for findings in cases:
         if findings[0].lesion is None and findings[0].box is None:
-            findings[:] = _searched({one: outlined[one] for one in findings})
+            findings[:] = _searched({one: outlined[one] for one in findings}, backend)
             continue
         for one in findings:
             if isinstance(lesions := outlined.get(one), CaseError):
@@ -246,32 +246,56 @@ def _outline(cases: Sequence[list[_Finding]], backend: Backend) -> None:
                 (one.lesion,) = lesions
 
 
-def _searched(views: dict[_Finding, list[Lesion] | CaseError]) -> list[_Finding]:
+def _searched(views: dict[_Finding, list[Lesion] | CaseError], backend: Backend) -> list[_Finding]:
     """Rank the lesions of all a scan's views, or say why it has none."""
-
-    def middle(view: _Finding) -> Pixels:
-        pixels = view.scan.on_host.pixels
-        return pixels[len(pixels) // 2]
-
     found = [
         (view, lesion)
         for view, lesions in views.items()
         if isinstance(lesions, list)
-        if len(view.scan.turned.pixels) > 1 or not is_in_air(middle(view))
+        if len(view.scan.turned.pixels) > 1 or not is_in_air(_middle(view.scan))
         for lesion in lesions
     ]
     if not found:
-        view, fault = next(iter(views)), NoLesionError("no lesion found")
-        if is_noise_or_print(middle(view)):
-            fault = NoLesionError("unfamiliar", f"{fault}, in what looks like noise or print", True)
-        view.result.fail(fault)
-        return [view]
+        for view, outcome in views.items():
+            view.result.fail(_why_none(view.scan, outcome, backend))
+        # The scan is clear only if every view is.
+        return [max(views, key=lambda view: (view.result.status == "error", _is_doubted(view)))]
     found.sort(key=lambda pair: -pair[1].confidence)
     ranked = []
     for number, (view, lesion) in enumerate(found, start=1):
         result = replace(view.result, facts=dict(view.result.facts))
         ranked.append(replace(view, result=result, lesion=replace(lesion, number=number)))
     return ranked
+
+
+def _is_doubted(finding: _Finding) -> bool:
+    return bool(finding.result.review or finding.scan.review)
+
+
+def _why_none(view: Upright, outcome: list[Lesion] | CaseError, backend: Backend) -> CaseError:
+    """Say why a view has no lesion, and ask for review unless its search can be believed."""
+    from gpucad.segmentation.probe import is_other_organ
+
+    if isinstance(outcome, NoContourError):
+        return NoLesionError("no outline", "the search found something that has no contour", True)
+    if isinstance(outcome, CaseError) and not isinstance(outcome, NoLesionError):
+        return outcome
+    scan, middle = view.on_host, _middle(view)
+    is_blank = not np.ptp(middle) and not np.ptp(scan.pixels)
+    if is_blank or (scan.tissue is not None and not scan.tissue.any()):
+        doubt = "shows no tissue"
+    elif is_noise_or_print(middle):
+        doubt = "looks like noise or print"
+    elif is_other_organ(view.turned, backend):
+        doubt = "does not look like a breast"
+    else:
+        return NoLesionError("no lesion found")
+    return NoLesionError("unfamiliar", f"no lesion found, in what {doubt}", True)
+
+
+def _middle(view: Upright) -> Pixels:
+    pixels = view.on_host.pixels
+    return pixels[len(pixels) // 2]
 
 
 def _outlined(findings: Sequence[_Finding]) -> dict[_Finding, Lesion]:

@@ -14,8 +14,10 @@ from gpucad.arrays import Array
 from gpucad.errors import CaseError, NoLesionError
 from gpucad.lesions import Box, Lesion
 from gpucad.segmentation.contour import trace
+from gpucad.segmentation.presence import showing_lesion
 from gpucad.segmentation.prompts import loose_box, windows_of
 from gpucad.segmentation.search import search
+from gpucad.segmentation.searchable import check_clear, check_searchable
 from gpucad.segmentation.steps import IMAGE, VOLUME, Parameters
 from gpucad.segmentation.windows import Window
 
@@ -113,14 +115,21 @@ def _reboxed(lesion: Lesion, scan: Scan) -> _Target:
 
 
 def _targets(prompt: Prompt, backend: Backend) -> list[_Target] | CaseError:
-    scan = prompt.scan
-    if prompt.box is None:
-        targets = [_Target(one.windows(scan), one.confidence) for one in search(scan, backend)]
-        return targets or NoLesionError("no lesion found")
+    scan, box = prompt
     try:
-        return [_Target(windows_of(scan, prompt.box))]
+        if box is None:
+            check_searchable(scan)
+            if found := search(scan, backend):
+                return [_Target(one.windows(scan), one.confidence) for one in found]
+            check_clear(scan)
+            return NoLesionError("no lesion found")
+        windows = windows_of(scan, box)
     except CaseError as error:
-        return error
+        return error.with_traceback(None)
+    if len(windows) > 1 and box.z0 is None and box.z1 is None:
+        # Any box gets a contour, so frames that the user did not choose must show the lesion.
+        windows = showing_lesion(windows, backend)
+    return [_Target(windows)]
 
 
 def _batches(windows: list[Window], most: int) -> Iterator[list[Window]]:

@@ -71,6 +71,12 @@ def overview(planes: list[Window], backend: Backend) -> dict[str, Floats]:
     return {name: pooled(each, backend) for name, each in maps.items()}
 
 
+def is_other_organ(scan: Scan, backend: Backend) -> bool:
+    """Whether the middle slice of a probe-up view looks like another organ than the breast."""
+    plane = middle_part(scan.pixels[len(scan.pixels) // 2], *scan.proportions[1:])
+    return bool(overview([plane], backend)["other_organ"][0, 0] > 0)
+
+
 def middle_part(plane: Array, height: float, width: float) -> Window:
     """Return a plane with pixels of this height and width, less the ends of a long one."""
     rows, cols = plane.shape

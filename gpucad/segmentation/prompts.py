@@ -34,14 +34,20 @@ def loose_box(
 
 def windows_of(scan: Scan, box: Box) -> list[Window]:
     """Cut a box to its scan: one window, or one for each frame of a cine loop."""
+    z, y, x = cut_to(scan, box).window
+    parts = [slice(k, k + 1) for k in range(z.start, z.stop)] if scan.is_cine else [z]
+    return [Window(scan.pixels, (part, y, x), scan.proportions) for part in parts]
+
+
+def cut_to(scan: Scan, box: Box, fewest_slices: int = 1) -> Box:
+    """Return the part of a box that lies in its scan, with all six edges."""
     slices, rows, cols = scan.pixels.shape
     x = _within("x", box.x0, box.x1, cols, SMALLEST_SIDE)
     y = _within("y", box.y0, box.y1, rows, SMALLEST_SIDE)
-    z = _within("z", box.z0 or 0, slices if box.z1 is None else box.z1, slices, 1)
+    z = _within("z", box.z0 or 0, slices if box.z1 is None else box.z1, slices, fewest_slices)
     if box.z0 is None and box.z1 is None and slices > FEW_SLICES and not scan.is_cine:
         z = _lesion_slices(scan.pixels[:, y, x])
-    parts = [slice(k, k + 1) for k in range(z.start, z.stop)] if scan.is_cine else [z]
-    return [Window(scan.pixels, (part, y, x), scan.proportions) for part in parts]
+    return Box.of((z, y, x))
 
 
 def _lesion_slices(column: Array) -> slice:

@@ -15,8 +15,9 @@ import numpy as np
 
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array, Floats, Integers
-from gpucad.networks.runtime import ODDS_UNITS, chance, pooled, run
-from gpucad.segmentation.windows import CLOSE_UP, Grid, Window, sample
+from gpucad.networks.runtime import ODDS_UNITS, chance, run
+from gpucad.segmentation.presence import presence
+from gpucad.segmentation.windows import Grid, Window, sample
 
 if TYPE_CHECKING:
     from gpucad.backend import Backend
@@ -25,13 +26,15 @@ CELL_MM = 0.3
 SLICE_MM = 1.2
 # With no spacing, a frame counts as having the area of a square of this many cells a side.
 FRAME_CELLS = 150
+# One that is more oblong than this is a panorama, and counts as larger in proportion.
+PANORAMA = 4
 # Whatever the spacing says, a frame's area lies between those of squares with these sides.
 FEWEST_CELLS, MOST_CELLS = 64, 768
 # The most slices searched where their spacing is unknown, as in a cine.
 MOST_SLICES = 128
 SLAB_CELLS = 2**21
-# In the scan's pixels. A smaller frame shows too little, and a smaller region may be speckle.
-SMALLEST_FRAME, SMALLEST_AREA = 16, 64
+# In the scan's pixels. A smaller region may be speckle.
+SMALLEST_AREA = 64
 LOOSENESS = 0.2
 
 # Log-odds. Cells above LINKED join a candidate, which needs a peak of PROMISING for a closer look.
@@ -102,8 +105,6 @@ class Finding:
 
 def search(scan: Scan, backend: Backend) -> list[Finding]:
     """Return the lesions of a probe-up view, the surest first."""
-    if min(scan.pixels.shape[1:]) < SMALLEST_FRAME:
-        return []
     step = _slice_step(scan)
     slices = np.arange((len(scan.pixels) - 1) % step // 2, len(scan.pixels), step)
     candidates = _link(_sweep(scan, slices, step, backend), scan, slices, step, backend)
@@ -128,9 +129,10 @@ def _cells(scan: Scan) -> tuple[int, int]:
     _, rows, cols = scan.pixels.shape
     height, width = rows * scan.proportions[1], cols * scan.proportions[2]
     side = sqrt(rows * scan.spacing[1] * cols * scan.spacing[2]) / CELL_MM
-    side = min(max(side, FEWEST_CELLS), MOST_CELLS) if isfinite(side) else FRAME_CELLS
-    oblong = sqrt(min(max(height / width, 1 / 16), 16))
-    return 16 * round(side * oblong / 16), 16 * round(side / oblong / 16)
+    tall = min(max(height / width, 1 / 256), 256)
+    side = side if isfinite(side) else FRAME_CELLS * sqrt(max(tall, 1 / tall, PANORAMA) / PANORAMA)
+    side, oblong = min(max(side, FEWEST_CELLS), MOST_CELLS), sqrt(tall)
+    return 16 * max(round(side * oblong / 16), 1), 16 * max(round(side / oblong / 16), 1)
 
 
 def _sweep(scan: Scan, slices: Integers, step: int, backend: Backend) -> Array:
@@ -213,8 +215,7 @@ def _look_closer(findings: list[Finding], scan: Scan, backend: Backend) -> list[
         ]
         for finding in findings
     ]
-    close_ups = sample([window for each in views for window in each], CLOSE_UP, backend)[:, 0]
-    odds = iter(pooled(run("lesion", close_ups, backend)["present"], backend)[:, 0].tolist())
+    odds = iter(presence([window for each in views for window in each], backend).tolist())
     closer = [sum(next(odds) for _ in each) / len(each) for each in views]
     return [
         replace(one, confidence=chance((float(one.strengths.max()) + present) / 2))

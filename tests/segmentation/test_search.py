@@ -211,10 +211,10 @@ def test_the_whole_job_gives_the_same_bits_on_both_backends(cuda, monkeypatch):
 @given(arrays(np.uint8, st.tuples(st.integers(1, 3), st.integers(1, 40), st.integers(1, 40))))
 def test_any_pixels_give_lesions_inside_them_or_none(pixels):
     for one in results(pixels):
-        assert (
-            one.status == "no-lesion"
-            or pixels[one.lesion().box.window].shape == one.lesion().mask.shape
-        )
+        if min(pixels.shape[1:]) < 16:
+            assert (one.status, one.cause) == ("error", "image too small")
+        elif one.status != "no-lesion":
+            assert pixels[one.lesion().box.window].shape == one.lesion().mask.shape
 
 
 @pytest.mark.parametrize("name", ["busi", "bus-uclm"])
