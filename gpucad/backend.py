@@ -178,7 +178,7 @@ def texture_totals(backend: Backend, pixels: Array, region: Array, planes: Integ
     high, low = sums[:, LBP_BINS::2], sums[:, LBP_BINS + 1 :: 2]
     # Backends split a sum differently. After the carry both parts are exact in float64.
     squares = (high + (low >> 32)) * 2.0**32 + (low & 0xFFFFFFFF)
-    return np.hstack([sums[:, :LBP_BINS], squares / _TEM_ONE**2])
+    return np.concatenate([sums[:, :LBP_BINS], squares / _TEM_ONE**2], axis=1)
 
 
 def select_backend(name: BackendName) -> Backend:

@@ -38,13 +38,13 @@ PATCH = np.dtype(_record("start rows cols", "y x yy xx xy"))
 def plane_table(shapes: Sequence[tuple[int, ...]]) -> Integers:
     """Return start, rows and cols for each slice of stacks with these shapes, laid end to end."""
     stacks = np.array(shapes, np.int64)
-    return layout(np.repeat(stacks[:, 1:], stacks[:, 0], axis=0))
+    return layout(stacks[:, 1:].repeat(stacks[:, 0], axis=0))
 
 
 def layout(shapes: Integers) -> Integers:
     """Say where blocks of these shapes lie once flattened and joined: rows of (start, *shape)."""
     sizes = shapes.prod(axis=1)
-    return np.column_stack([sizes.cumsum() - sizes, shapes])
+    return np.concatenate([(sizes.cumsum() - sizes)[:, None], shapes], axis=1)
 
 
 def region_table(planes: Integers, tall: Floats) -> np.ndarray:

@@ -151,7 +151,8 @@ class Views:
 
             probe, is_sure = find_probe(scan, backend)
         turn = Turn.of(scan, probe, axis, is_free and _is_crosswise(scan, probe))
-        stored = replace(self.scan, spacing=view.spacing)
+        is_same = view.spacing is self.scan.spacing
+        stored = self.scan if is_same else replace(self.scan, spacing=view.spacing)
         review, views = "" if is_sure else UNSURE, self._views if self._is_oriented else ()
         return Upright(stored, view, turn, turn.scan(scan), probe, review, views)
 

@@ -51,7 +51,7 @@ def as_case(
 ) -> LoadedCase:
     """Check a caller's pixels and prompts. ``on_host`` fetches any that are on a device."""
     scan = as_scan(pixels)
-    if on_host:
+    if on_host and is_on_device(scan.pixels):
         scan = replace(scan, pixels=to_host(scan.pixels))
     masks = () if mask is None else (Lesion.around(_as_mask(mask, scan.pixels.shape, on_host)),)
     return LoadedCase(scan, masks, None if box is None else _as_box(box))

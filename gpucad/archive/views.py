@@ -14,6 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gpucad.archive.lines import SAMPLES, has_blank, sharp_steps, step_quantiles, unevenness
 from gpucad.archive.scans import Scan, View
 from gpucad.arrays import Array, Pixels, to_host
 
@@ -24,7 +25,6 @@ _Window: TypeAlias = tuple[slice, slice]
 _NARROWEST = 32  # a thinner strip is text or a scale
 _MOST_CUTS = 12  # in a row; an interface needs about five
 _SLICES = 5  # looked at, of a stack
-_SAMPLES = 128  # looked at, along a line
 _DARK = 32  # tissue may fade to one value below this
 _EDGE = 12  # grey levels; the least step from a panel to a picture
 _PANEL = 4  # lines; a thinner plain band may be a line drawn over the tissue
@@ -151,13 +151,10 @@ def _pieces(picture: Pixels, window: _Window, cuts: int) -> Iterator[_Window]:
 
 def _between_blanks(lines: Pixels) -> _Runs:
     """Return the runs between lines of one value. Black that tissue fades into is tissue."""
-    glimpse = lines[:, :: lines.shape[1] // 4].T
-    if not (glimpse == glimpse[0]).all(axis=0).any():
+    if not has_blank(lines):
         return [(0, len(lines))]
     low, high = lines.min(axis=1), lines.max(axis=1)
     is_blank = low == high
-    if not is_blank.any():
-        return [(0, len(lines))]
     is_kept = ~is_blank
     for start, stop in _runs(~is_blank):
         if stop - start < _NARROWEST:
@@ -185,37 +182,24 @@ def _between_panels(lines: Pixels) -> _Runs:
     """Cut at the straight edges of plain panels, which noise or text keeps from being blank."""
     count, sampled = len(lines), _sampled(lines)
     # steps[k] is from line k to line k + 1.
-    steps = _quantile(np.abs(sampled[1:] - sampled[:-1]), 0.7)
-    padded = np.concatenate([(0, 0), steps, (0, 0)])
-    is_sharp = (steps >= _EDGE) & (2 * steps >= 3 * np.maximum(padded[:-4], padded[4:]))
-    edges = []
-    for edge in (np.flatnonzero(is_sharp) + 1).tolist():
-        step, low, high = steps[edge - 1], max(edge - _PANEL, 0), min(edge + _PANEL, count)
+    quantiles = step_quantiles(sampled, 1, 0.7)
+    steps, edges = quantiles.tolist(), []
+    for at in sharp_steps(quantiles, _EDGE).tolist():
+        edge = at + 1
+        step, low, high = steps[at], max(edge - _PANEL, 0), min(edge + _PANEL, count)
         # An earlier cut leaves a few lines of a panel where JPEG rings in it.
         is_thin = low == 0 or high == count
-        if step < steps[low : high - 1].max() or (is_thin and step < 4 * _EDGE):
+        if step < max(steps[low : high - 1]) or (is_thin and step < 4 * _EDGE):
             continue
         # Resizing spreads an edge over the line on either side of it, so those are left out.
         before, after = sampled[low : max(edge - 1, 1)], sampled[min(edge + 1, count - 1) : high]
-        if min(_unevenness(before), _unevenness(after)) > min(step / 8, 8):
+        if min(unevenness(before), unevenness(after)) > min(step / 8, 8):
             continue
-        beyond = sampled[[max(low - _PANEL, 0), min(high + _PANEL, count) - 1]]
+        beyond = sampled[[max(low - _PANEL, 0), min(high + _PANEL, count) - 1]].astype(int)
         is_drawn_line = np.quantile(np.abs(beyond[0] - beyond[1]), 0.7) < max(_EDGE, step / 4)
         if not is_drawn_line:
             edges.append(edge)
     return list(pairwise([0, *edges, count]))
-
-
-def _unevenness(values: Array) -> float:
-    """How far most values lie from their median. Text on a panel is too sparse to count."""
-    return _between_ranks(np.abs(values - _between_ranks(values, 0.5)), 0.75)
-
-
-def _between_ranks(values: Array, share: float) -> float:
-    """NumPy's quantile, whose checks take ten times as long as sorting a few lines."""
-    ranked, (rank, part) = np.sort(values, axis=None), divmod(share * (values.size - 1), 1)
-    low, high = ranked[int(rank)].item(), ranked[int(rank) + (part > 0)].item()
-    return low + (high - low) * part
 
 
 def _at_seam(lines: Pixels) -> _Runs:
@@ -225,23 +209,19 @@ def _at_seam(lines: Pixels) -> _Runs:
         return whole
     first = count // 3
     middle = _sampled(lines[first : count - first])
-    at = first + int(_quantile(np.abs(middle[1:] - middle[:-1]), 0.5).argmax()) + 1
+    at = first + int(step_quantiles(middle, 1, 0.5).argmax()) + 1
     near = _sampled(lines[at - 12 : at + 12])
-    steps = _quantile(np.abs(near[1:] - near[:-1]), 0.5)
-    if steps[11] < 2 + 2 * max(steps[:10].max(), steps[13:].max()):
+    steps = step_quantiles(near, 1, 0.5).tolist()
+    if steps[11] < 2 + 2 * max(steps[:10] + steps[13:]):
         return whole
     # Tissue goes on behind a line that is drawn over it.
-    strides = _quantile(np.abs(near[5:] - near[:-5]), 0.5)
+    strides = step_quantiles(near, 5, 0.5)
     is_other = 4 * strides[7:12].min() >= 5 * np.median(np.r_[strides[:4], strides[15:]])
     return [(0, at), (at, count)] if is_other else whole
 
 
-def _sampled(lines: Pixels) -> Array:
-    return lines[:, :: -(-lines.shape[1] // _SAMPLES)].astype(np.int16, "C")
-
-
-def _quantile(values: Array, share: float) -> Array:
-    return np.sort(values, axis=1)[:, int(share * values.shape[1])].astype(int)
+def _sampled(lines: Pixels) -> Pixels:
+    return lines[:, :: -(-lines.shape[1] // SAMPLES)]
 
 
 def _runs(is_set: Array) -> _Runs:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucad.archive.scans import Scan
-from gpucad.archive.views import without_surroundings
 from gpucad.arrays import Floats, Integers, is_on_device
 from gpucad.backend import Backend
 from gpucad.errors import CaseError
@@ -135,6 +134,8 @@ def _measure(
 
 def _field(scan: Scan, is_texture_only: bool, backend: Backend) -> tuple[Scan, Lesion]:
     """Return the scanned field within a scan's views."""
+    from gpucad.archive.views import without_surroundings
+
     scan = without_surroundings(scan)
     whole = whole_window(scan.pixels.shape)
     # The texture kernel finds a plain field itself, which spares the host a mask.

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpucad.archive.axes import BEAMS
 from gpucad.archive.scans import Scan, View
-from gpucad.archive.views import find_views, view_of
 from gpucad.arrays import Array, Floats
 from gpucad.backend import Backend, select_backend
 from gpucad.batch_layout import plane_table, region_table
@@ -82,6 +81,8 @@ def sizes_of(lesions: Sequence[Placed], backend: Backend) -> list[dict[str, floa
 
 def _in_mm(lesions: Sequence[Placed], backend: Backend) -> list[dict[str, float]]:
     """The backend sums the masks for their axes, and then closes calipers along those."""
+    from gpucad.archive.views import find_views
+
     masks: list[Array] = [one.lesion.mask for one in lesions]
     packed, planes = backend.pack(masks), plane_table([mask.shape for mask in masks])
     sums = backend.to_host(backend.shape_sums(packed, region_table(planes, np.ones(len(planes)))))
@@ -109,6 +110,8 @@ def _is_solid(scan: Scan) -> bool:
 
 def _body(scan: Scan, views: Sequence[View], lesion: Lesion, sums: Floats) -> _Body:
     """Find a tight lesion's centre and axes, given the backend's shape sums of its slices."""
+    from gpucad.archive.views import view_of
+
     box = lesion.box
     # A second view may have another zoom, and a border is no depth.
     view = view_of(views, (box.y0 + box.y1) / 2, (box.x0 + box.x1) / 2)

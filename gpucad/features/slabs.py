@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpucad.archive.calipers import find_marks
 from gpucad.archive.scans import Scan
 from gpucad.arrays import Array, Floats, Integers, Mask, is_on_device
 from gpucad.backend import Backend, texture_totals
@@ -75,6 +74,8 @@ def white_marks(scan: Scan, window: Window, backend: Backend) -> Mask | None:
     """Return the white calipers and text in some rows and columns of a still, if it has any."""
     if len(scan.pixels) > 1:
         return None
+    from gpucad.archive.calipers import find_marks
+
     rows, cols = (slice(max(s.start - _MARK_MARGIN, 0), s.stop + _MARK_MARGIN) for s in window)
     marks = find_marks(backend.to_host(scan.pixels[0, rows, cols]))
     if marks is None:

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 from scan_files import AFFINE, dicom, region, save
 from scipy import ndimage
 
+from gpucad.archive import lines
 from gpucad.archive.reader import read
 from gpucad.archive.scans import Scan
 from gpucad.archive.views import crop, find_views, view_of
@@ -118,3 +119,17 @@ def test_each_region_of_a_header_is_a_view_with_its_own_zoom(tmp_path):
 def test_a_cropped_view_stays_in_its_place():
     scan = Scan(np.pad(tissue(), ((7, 0), (9, 0)))[None], affine=AFFINE)
     np.testing.assert_allclose(crop(scan, *find_views(scan)).affine[:, 3], AFFINE @ [9, 7, 0, 1])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_passes_over_lines_agree_with_numpy(seed):
+    rng = np.random.default_rng(seed)
+    picture = rng.integers(0, rng.choice([2, 20, 256]), rng.integers(6, 129, 2), np.uint8)
+    for part in picture, picture.T, picture[::-1, ::3], picture[:, :2]:
+        values = part.astype(int)
+        for gap, share in (1, 0.7), (5, 0.5):
+            steps = np.sort(np.abs(values[gap:] - values[:-gap]), axis=1)
+            expected = steps[:, int(share * part.shape[1])]
+            assert np.array_equal(lines.step_quantiles(part, gap, share), expected)
+        assert lines.unevenness(part) == np.quantile(np.abs(values - np.median(values)), 0.75)
+        assert lines.has_blank(part) == (np.ptp(part, axis=1) == 0).any()
