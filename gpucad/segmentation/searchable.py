@@ -19,7 +19,8 @@ def check_searchable(scan: Scan) -> None:
     if min(rows, cols) < SMALLEST_FRAME:
         needed = f"a search needs {SMALLEST_FRAME} pixels a side"
         raise CaseError("image too small", f"it is {cols}×{rows}, and {needed}")
-    if sqrt(prod(_sides(scan))) > LARGEST_MM or prod(scan.spacing[1:]) > COARSEST_PIXEL_MM**2:
+    is_coarse = any(step > COARSEST_PIXEL_MM for step in scan.spacing[1:])
+    if is_coarse or sqrt(prod(_sides(scan))) > LARGEST_MM:
         raise _implausible_spacing(scan)
 
 

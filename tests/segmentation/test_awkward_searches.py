@@ -36,6 +36,7 @@ def with_disc(pixels, radius=20, frames=slice(None)):
         (Scan(NORMAL, (np.nan, 0.0002, 0.0002)), "implausible spacing"),
         (Scan(NORMAL, (np.nan, 0.02, 0.02)), "implausible spacing"),
         (Scan(NORMAL[:, :32, :32], (np.nan, 10, 10)), "implausible spacing"),
+        (Scan(NORMAL, (np.nan, 0.2, 10)), "implausible spacing"),
         (Scan(speckle((1, 500, 500)), (2, 1, 1)), "implausible spacing"),
     ],
 )
