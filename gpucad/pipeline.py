@@ -70,7 +70,8 @@ def read_cases(
     for case in cases:
         is_outlined = case.mask is not None and case.region == plan.region
         is_prompt = plan.region == "mask" or (plan.region == "box" and case.box is None)
-        wanted = case if every_mask or is_outlined or is_prompt else replace(case, mask=None)
+        is_unused = case.mask is not None and not (every_mask or is_outlined or is_prompt)
+        wanted = replace(case, mask=None) if is_unused else case
         try:
             loads.append(replace(load_case(wanted, decoded), is_outlined=is_outlined, facts=facts))
         except Exception as error:

@@ -38,7 +38,8 @@ def _brightness(colours: Array) -> Array:
 
 def _is_mostly_varied(values: Array) -> bool:
     """A sample of the pixels settles nearly every scan, whatever its size."""
-    sample = values.flat[(_PLACES * values.size).astype(np.int64)]
+    flat = values.ravel() if values.flags.c_contiguous else values.flat
+    sample = flat[(_PLACES * values.size).astype(np.int64)]
     is_bytes = sample.dtype == np.uint8
     counts = np.bincount(sample) if is_bytes else np.unique(sample, return_counts=True)[1]
     return bool(np.sort(counts)[:-8].sum() > _SAMPLES // 4)

@@ -234,10 +234,11 @@ def _by_lesion(rows: pd.DataFrame, names: tuple[str, ...]) -> Batch:
     described = rows.columns.difference(EVERY_FEATURE, sort=False)
     cases = rows.iloc[order[starts]][described].reset_index(drop=True)
     incomplete = (cases["status"] == "ok") & ~measured
-    cases.loc[incomplete, ["status", "cause", "message"]] = [
-        "error",
-        "missing values",
-        "missing values: the features table has empty or impossible cells for this case",
-    ]
+    if incomplete.any():
+        cases.loc[incomplete, ["status", "cause", "message"]] = [
+            "error",
+            "missing values",
+            "missing values: the features table has empty or impossible cells for this case",
+        ]
     kept = measured[lesion]
     return Batch(cases, counts * measured, slices[kept], pixels[kept], values[kept], names)

@@ -123,7 +123,7 @@ def scorer(model: Model, library: Library) -> Callable[[Batch], Scored]:
             decisions.append(each)
         cases, lesions = _by_case(tables)
         extras = _clear_of(batch.cases.drop(columns=list(COLUMNS)), SCORE_COLUMNS)
-        scores = pd.concat([cases[list(SCORE_COLUMNS)].astype(SCORE_COLUMNS), extras], axis=1)
+        scores = pd.concat([_typed(cases[list(SCORE_COLUMNS)]), extras], axis=1)
         return Scored(scores, cases, lesions, np.concatenate(slices), np.concatenate(decisions))
 
     return score
@@ -134,6 +134,13 @@ def with_column(scores: pd.DataFrame, name: str, values: Integers | Mask) -> pd.
     scores = _clear_of(scores, [name]).copy()
     scores.insert(len(SCORE_COLUMNS), name, values)
     return scores
+
+
+def _typed(scores: pd.DataFrame) -> pd.DataFrame:
+    """Give the columns their types. Most have them, and `astype` would copy each on its own."""
+    wanted = zip(SCORE_COLUMNS.items(), scores.dtypes, strict=True)
+    other = {name: dtype for (name, dtype), present in wanted if str(present) != dtype}
+    return scores.astype(other) if other else scores
 
 
 def _check_measured_alike(model: Model, cases: pd.DataFrame) -> None:

@@ -245,4 +245,6 @@ def use_model(run: Run, model: Model | AnyPath) -> Model:
 def _explained(chunk: pd.DataFrame) -> pd.DataFrame:
     """Say why a case needs the mask that it lacks."""
     lacking = (chunk["region"] == "mask") & (chunk["cause"] == "no mask")
+    if not lacking.any():
+        return chunk
     return chunk.assign(message=chunk["message"].mask(lacking, _NEEDS_MASKS))

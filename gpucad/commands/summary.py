@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 
 import pandas as pd
 
@@ -63,14 +64,17 @@ class Summary:
 
     def count(self, cases: pd.DataFrame) -> None:
         """Count a table with a row a case."""
-        self.statuses.update(cases["status"].tolist())
-        measured = cases[cases["status"] == "ok"]
+        statuses = cases["status"].tolist()
+        self.statuses.update(statuses)
+        is_ok = [status == "ok" for status in statuses]
         for column, counts in (
             ("prediction", self.predictions),
             ("grey_mapping", self.grey_mappings),
         ):
-            if column in measured:
-                counts.update(measured[column].tolist())
+            if column in cases:
+                counts.update(compress(cases[column].tolist(), is_ok))
+        if "error" not in statuses:
+            return
         failed = cases[cases["status"] == "error"]
         for name, cause, message in failed[["id", "cause", "message"]].to_numpy().tolist():
             self.add_error(cause or message, name, message.removeprefix(cause).removeprefix(": "))

@@ -33,8 +33,9 @@ def _along_rows(image: Pixels) -> float:
     steps = higher - np.minimum(left, right)
     if not (changes := np.count_nonzero(steps)):
         return 0.0
-    grey = left[higher > 0].astype(np.float64)
+    is_all_lit = np.count_nonzero(higher) == higher.size
+    grey = (left if is_all_lit else left[higher > 0]).astype(np.float64).ravel()
     grey -= grey.sum() / len(grey)
     deviation = max(np.abs(grey, out=grey).sum() / len(grey), 1 / len(grey))
-    step, jumps = steps.sum(dtype=np.int64) / len(grey), np.count_nonzero(steps > _JUMP) / changes
+    step, jumps = steps.sum(dtype=np.uint32) / len(grey), np.count_nonzero(steps > _JUMP) / changes
     return float(max(step / deviation / _ROUGHEST, jumps / _MOST_JUMPS))

@@ -9,6 +9,7 @@ import pandas as pd
 from gpucad.archive.cases import Case
 from gpucad.archive.finding.manifest import scan_columns
 from gpucad.archive.patients import with_one_pseudonym_each
+from gpucad.arrays import Floats
 from gpucad.features.recipes import DEFINITIONS_VERSION, columns_of, versions_of
 from gpucad.features.table import BOUNDS, CENTRE, COLUMNS, SIZES
 from gpucad.lesions import Plan, Result, lesion_id
@@ -141,7 +142,7 @@ def _feature_chunk(lesions: Sequence[Row], plan: Plan) -> pd.DataFrame:
         values[counts[lesion_of_row] > 0] = np.column_stack([np.concatenate(p) for p in parts])
     sampled = {"slice": values[:, 0], "pixels": values[:, 1]}
     columns = {
-        name: pd.array(sampled[name], dtype)
+        name: _numbers(sampled[name], dtype)
         if name in sampled
         else _column(lesions, known, name, dtype).take(lesion_of_row)
         for name, dtype in COLUMNS.items()
@@ -170,7 +171,16 @@ def _described(rows: Sequence[Row], plan: Plan) -> dict[str, list[Any]]:
 def _column(rows: Sequence[Row], known: dict[str, list[Any]], name: str, dtype: str) -> Any:
     missing = "" if dtype == "str" else None
     cells = known.get(name) or [result.facts.get(name, missing) for _, result in rows]
-    return pd.Series(cells if dtype == "str" else np.array(cells, float), dtype=dtype).array
+    return pd.Series(cells, dtype=dtype).array if dtype == "str" else _numbers(cells, dtype)
+
+
+def _numbers(cells: Sequence[float | None] | Floats, dtype: str) -> Any:
+    """None and NaN are missing. pandas would spend long on finding the type by its name."""
+    values = np.array(cells, float)
+    if dtype == "float64":
+        return values
+    is_missing = np.isnan(values)
+    return pd.arrays.IntegerArray(np.where(is_missing, 0, values).astype(np.int64), is_missing)
 
 
 def _extras(rows: Sequence[Row]) -> pd.DataFrame:
