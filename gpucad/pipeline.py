@@ -195,7 +195,7 @@ def _prompts(case: LoadedCase, views: Views, plan: Plan) -> Iterator[_Finding]:
         return _Finding(Result(name, facts=dict(case.facts)), view, **known)
 
     def as_drawn(mask: Lesion) -> _Finding:
-        view = views.around(mask.box, is_mask=True)
+        view = views.around(mask.box, mask.mask)
         return finding(view, mask.name, lesion=view.lesion(mask), drawn=mask)
 
     def boxed(box: Box, name: str = "", drawn: Lesion | None = None) -> _Finding:

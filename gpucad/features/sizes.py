@@ -157,9 +157,17 @@ def _lengths(scan: Scan, probe: Probe, body: _Body, reaches: Floats) -> dict[str
     return ({"volume_mm3": prod(scan.spacing) * voxels} if is_solid else {}) | rounded
 
 
+def _unpadded(pixels: Array) -> slice:
+    """The slices between a stack's blank ends, or all of them if it is blank."""
+    every = range(len(pixels))
+    first = next((z for z in every if pixels[z].any()), 0)
+    last = next((z for z in reversed(every) if pixels[z].any()), every[-1])
+    return slice(first, last + 1)
+
+
 def _depth(scan: Scan, view: View, centre: Floats, beam: int, is_backwards: bool) -> float:
     """How many steps a point lies from where the tissue begins on its beam."""
-    shown = (slice(0, len(scan.pixels)), view.rows, view.cols)[beam]
+    shown = (view.rows, view.cols)[beam - 1] if beam else _unpadded(scan.pixels)
     steps = shown.stop - 0.5 - centre[beam] if is_backwards else centre[beam] + 0.5 - shown.start
     if scan.tissue is None:
         return steps
