@@ -32,7 +32,9 @@ ABLATIONS = {
     "no blend": {"blend_weights": (0, 0)},
     "no level set": {"level_set_steps": 0},
 }
-CONFIDENCES = (0.5, 0.7, 0.8, 0.9, 0.95)
+CONFIDENCES = (0.7, 0.8, 0.9, 0.95, 0.98)
+# Stand-ins take their normal tissue in turn from a hospital that was seen, and one that was not.
+TISSUES = ("bus-uclm", "busi")
 
 
 def blind_ellipsoid(box: Box, shape: tuple[int, ...]) -> np.ndarray:
@@ -132,8 +134,9 @@ def turned(volume, model: gpucad.Model) -> float:
 def volumes(images: pd.DataFrame, model: gpucad.Model, count: int, seed: int) -> None:
     findings, outlines, moves, rng = [], [], [], np.random.default_rng(seed)
     for number in range(count):
-        volume = stand_in(images, seed + number)
-        findings.append(searched(volume, model).assign(volume=number))
+        tissue = TISSUES[number % 2]
+        volume = stand_in(images.query("label != 'normal' or hospital == @tissue"), seed + number)
+        findings.append(searched(volume, model).assign(volume=number, tissue=tissue))
         outlines += boxed(volume, model, rng)
         moves += [turned(volume, model)] if number < 4 else []
     found = pd.concat(findings)
@@ -142,10 +145,9 @@ def volumes(images: pd.DataFrame, model: gpucad.Model, count: int, seed: int) ->
         kept = found[found["confidence"] >= least]
         hits = len(kept.query("truth > 0").drop_duplicates(["volume", "truth"]))
         default = " (default)" if least == search.CONFIDENCE else ""
-        print(
-            f"  confidence {least}{default}: {hits / len(outlines):.0%} found, "
-            f"{(len(kept) - hits) / count:.2f} false a volume"
-        )
+        false = kept[(kept["truth"] == 0) | kept.duplicated(["volume", "truth"])]
+        rates = (2 * false["tissue"].value_counts() / count).round(2).to_dict()
+        print(f"  confidence {least}{default}: {hits / len(outlines):.0%} found; false: {rates}")
     print("  from boxes:", pd.DataFrame(outlines).mean().round(3).to_dict())
     print(f"  stored otherwise, a probability moves by at most {max(moves):.3f}")
 
@@ -153,7 +155,7 @@ def volumes(images: pd.DataFrame, model: gpucad.Model, count: int, seed: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("fits", type=Path)
-    parser.add_argument("--volumes", type=int, default=40)
+    parser.add_argument("--volumes", type=int, default=48)
     parser.add_argument("--seed", type=int, default=1000)
     arguments = parser.parse_args()
     images = read_images(arguments.fits)

@@ -132,6 +132,6 @@ APPEARANCE = FeatureGroup(
     "appearance",
     ("appearance_malignancy", "appearance_other_organ"),
     _appearance,
-    version=lambda: f"1.{digest('lesion', 'overview')}",
+    version=lambda: f"1.{digest()}",
     needs_probe=True,
 )

@@ -75,7 +75,7 @@ def outliner_version() -> str:
 
     What follows the dot changes with any contour, so that journal entries are outlined again.
     """
-    return f"1.1-{digest('search', 'lesion', 'overview')}"
+    return f"1.1-{digest()}"
 
 
 def versions_of(groups: Iterable[str], region: Region | None) -> str:

@@ -59,11 +59,12 @@ def path_of(network: Network) -> Path:
     return Path(os.environ.get("GPUCAD_NETWORKS") or Path(__file__).parent, f"{network}.onnx")
 
 
-def digest(*networks: Network) -> str:
-    """Identify networks' weights, so that stored results are never mixed with other weights'."""
-    return _digest(*map(path_of, networks))
+def digest() -> str:
+    """Identify the networks' weights, so that stored results are never mixed with others'."""
+    return _digest(path_of("lesion").parent)
 
 
 @cache
-def _digest(*paths: Path) -> str:
-    return xxh3_64_hexdigest(b"".join(path.read_bytes() for path in paths))[:8]
+def _digest(folder: Path) -> str:
+    graphs = sorted(folder.glob("*.onnx"))
+    return xxh3_64_hexdigest(b"".join(path.read_bytes() for path in graphs))[:8]

@@ -37,12 +37,13 @@ SLAB_CELLS = 2**21
 SMALLEST_AREA = 64
 LOOSENESS = 0.2
 
-# Log-odds. Cells above LINKED join a candidate, which needs a peak of PROMISING for a closer look.
+# Cells of higher log-odds join a candidate.
 LINKED = -2.0
-PROMISING = -1.5
 CLOSER_SLICES = 3
-# The least confidence of a lesion, and of the first one in an image or a cine.
-CONFIDENCE, AIMED_CONFIDENCE = 0.9, 0.6
+# The least confidence of a lesion, and of the first one where a hand-held probe was aimed at it.
+CONFIDENCE, AIMED_CONFIDENCE = 0.9, 0.5
+# A volume whose slices have more cells was swept by a machine, over whatever tissue lay there.
+HAND_HELD_CELLS = 200**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +108,13 @@ def search(scan: Scan, backend: Backend) -> list[Finding]:
     """Return the lesions of a probe-up view, the surest first."""
     step = _slice_step(scan)
     slices = np.arange((len(scan.pixels) - 1) % step // 2, len(scan.pixels), step)
-    candidates = _link(_sweep(scan, slices, step, backend), scan, slices, step, backend)
+    is_aimed = len(scan.pixels) == 1 or scan.is_cine or prod(_cells(scan)) <= HAND_HELD_CELLS
+    least = AIMED_CONFIDENCE if is_aimed else CONFIDENCE
+    candidates = _link(_sweep(scan, slices, step, backend), least, scan, slices, step, backend)
     found: list[Finding] = []
     for one in sorted(_look_closer(candidates, scan, backend), key=lambda one: -one.confidence):
-        # A picture was taken because something was seen. A volume covers all the tissue.
-        is_aimed = not found and (scan.is_cine or len(scan.pixels) == 1)
         is_new = not any(one.lies_in(surer) for surer in found)
-        if is_new and one.confidence >= (AIMED_CONFIDENCE if is_aimed else CONFIDENCE):
+        if is_new and one.confidence >= (CONFIDENCE if found else least):
             found.append(one)
     return found
 
@@ -174,8 +175,13 @@ def _search_slab(
     return backend.xp.where(on_grid(tissue, *odds.shape[1:]) > 0, odds, np.int16(-128))
 
 
-def _link(odds: Array, scan: Scan, slices: Integers, step: int, backend: Backend) -> list[Finding]:
-    """Join touching cells into candidates, in the order of their first cells."""
+def _link(
+    odds: Array, least: float, scan: Scan, slices: Integers, step: int, backend: Backend
+) -> list[Finding]:
+    """Join touching cells into candidates, in the order of their first cells.
+
+    Those whose peak has less than the ``least`` chance are left out.
+    """
     xp, unit = backend.xp, 4 * ODDS_UNITS
     labels = backend.label(odds > round(LINKED * unit), connectivity=1).ravel()
     marked = xp.flatnonzero(labels)
@@ -188,7 +194,7 @@ def _link(odds: Array, scan: Scan, slices: Integers, step: int, backend: Backend
     findings = []
     for piece in sorted(pieces, key=lambda piece: piece[0]):
         strengths = values[piece] / unit
-        if strengths.max() < PROMISING:
+        if chance(float(strengths.max())) < least:
             continue
         # The low cut holds a patchy lesion together, and its edge lies at even odds.
         is_body = strengths >= min(0, strengths.max() - 2)
@@ -204,7 +210,7 @@ def _link(odds: Array, scan: Scan, slices: Integers, step: int, backend: Backend
 
 
 def _look_closer(findings: list[Finding], scan: Scan, backend: Backend) -> list[Finding]:
-    """Give candidates a confidence, from the search and from close-ups of their best slices."""
+    """Give candidates the lesser of two chances: the search's, and that of their best close-ups."""
     if not findings:
         return []
     views = [
@@ -218,7 +224,7 @@ def _look_closer(findings: list[Finding], scan: Scan, backend: Backend) -> list[
     odds = iter(presence([window for each in views for window in each], backend).tolist())
     closer = [sum(next(odds) for _ in each) / len(each) for each in views]
     return [
-        replace(one, confidence=chance((float(one.strengths.max()) + present) / 2))
+        replace(one, confidence=chance(min(float(one.strengths.max()), present)))
         for one, present in zip(findings, closer, strict=True)
     ]
 

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import gpucad
-from gpucad.features.recipes import PORTABLE
+from gpucad.features.recipes import PORTABLE, groups_of, moved_since, versions_of
 
 OPTIONS = {"model": "breast", "backend": "cpu", "workers": 1, "quiet": True}
 
@@ -15,17 +15,25 @@ def test_it_takes_only_portable_features_of_computed_contours():
     assert set(model.features) <= set(PORTABLE)
 
 
-@pytest.mark.parametrize("name", ["busi", "bus-uclm"])
-def test_it_was_built_with_todays_features_and_contours(shared, tmp_path, name):
-    """Each support vector is a training case, so measuring the cases again must find some."""
-    cases = pd.read_csv(shared / "data" / name / "cases.csv").drop(columns="mask")[::12]
-    cases["image"] = [shared / "data" / name / image for image in cases["image"]]
-    cases.to_csv(tmp_path / "cases.csv", index=False)
-    table = gpucad.feature_table(tmp_path / "cases.csv", recipe="full", workers=1, quiet=True)
+def test_it_was_built_with_todays_networks_features_and_contours():
     model = gpucad.load_model("breast")
-    standard = (table[list(model.features)].to_numpy() - model.svm.mean) / model.svm.scale
-    nearest = np.abs(standard[:, None] - model.svm.support_vectors).max(axis=2).min()
-    assert nearest < 1e-9, "run scripts/build_breast_model.py"
+    today = versions_of(groups_of(model.needed), model.region)
+    assert not moved_since(model.versions, today), "run scripts/build_breast_model.py"
+
+
+def test_most_frames_of_an_unseen_benign_sweep_are_benign(shared):
+    frames = gpucad.read(shared / "data" / "breast-3d" / "benign_sweep.nii.gz").pixels[::2]
+    calls = [gpucad.find_lesions(frame, backend="cpu")["prediction"].tolist() for frame in frames]
+    assert calls.count(["benign"]) >= 0.85 * len(frames)
+
+
+@pytest.mark.parametrize("region", ["box", "auto"])
+def test_unseen_ovaries_get_no_call(shared, region):
+    folder = shared / "data" / "mmotu"
+    cases = pd.read_csv(folder / "test.csv")[::4]
+    cases[["image", "mask"]] = cases[["image", "mask"]].map(lambda name: str(folder / name))
+    scores = gpucad.score(cases, region=region, **OPTIONS)
+    assert scores["prediction"].isin(["benign", "malignant"]).mean() <= 0.1
 
 
 def test_noise_and_text_are_sent_for_review(tmp_path):

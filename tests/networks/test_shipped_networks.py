@@ -33,10 +33,10 @@ def test_standardising_follows_its_formula(backend):
 
 
 def test_other_weights_have_another_digest(monkeypatch, tmp_path):
-    shipped = runtime.digest("search")
+    shipped = runtime.digest()
     (tmp_path / "search.onnx").write_bytes(runtime.path_of("lesion").read_bytes())
     monkeypatch.setenv("GPUCAD_NETWORKS", str(tmp_path))
-    assert runtime.digest("search") != shipped
+    assert runtime.digest() != shipped
 
 
 @pytest.mark.parametrize(("turns", "side"), list(enumerate(["top", "left", "bottom", "right"])))

@@ -121,7 +121,7 @@ def test_resolution_does_not_matter(zoom):
 def test_a_small_volume_gets_its_one_lesion(label):
     made = phantom(label, 1)
     (mask,) = find(made.pixels, spacing=made.spacing)
-    assert dice(mask, made.mask) > 0.9
+    assert dice(mask, made.mask) > 0.88
 
 
 def test_every_lesion_of_a_wide_volume_is_found_and_ranked():

@@ -57,7 +57,7 @@ def _search(volume: Pixels, spacing: Array, judge: Judge) -> Iterator[Window]:
     odds = ndimage.convolve1d(odds[:, 0], [0.25, 0.5, 0.25], axis=0)
     cell = np.array([step, *np.divide(volume.shape[1:], odds.shape[1:])])
     for piece in measure.regionprops(measure.label(odds > search.LINKED, connectivity=1), odds):
-        if (peak := piece.intensity_max) < search.PROMISING:
+        if expit(peak := piece.intensity_max) < search.CONFIDENCE:
             continue
         body = piece.coords[odds[tuple(piece.coords.T)] >= min(0, peak - 2)]
         start, stop = body.min(axis=0) * cell, (body.max(axis=0) + 1) * cell
@@ -65,7 +65,7 @@ def _search(volume: Pixels, spacing: Array, judge: Judge) -> Iterator[Window]:
         peaks = np.where(piece.image, piece.image_intensity, -np.inf).max(axis=(1, 2))
         best = step * (piece.bbox[0] + np.argsort(-peaks)[: search.CLOSER_SLICES])
         present = judge("lesion", [_close_up(volume[z], box[1:]) for z in best])["present"]
-        if expit((peak + present.mean()) / 2) >= search.CONFIDENCE:
+        if expit(present.mean()) >= search.CONFIDENCE:
             yield box
 
 
