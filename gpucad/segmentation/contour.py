@@ -35,7 +35,9 @@ def trace(
     xp, grid = backend.xp, parameters.grid
     scales = cell_scales(windows, grid)
     close_ups = sample(windows, grid.finer, backend)
-    evidence = _evidence(close_ups, scales, parameters, backend)
+    for close_up, window in zip(close_ups, windows, strict=True):
+        _close_at_frame(close_up, window, grid.finer)
+    evidence = _evidence(close_ups, _pulls(windows, grid, backend), scales, parameters, backend)
     phi = steps.level_set(-evidence, evidence.clip(-1, 1), scales, parameters, backend)
     inside = phi < 0
     lesion = solid_lesion(inside, backend)
@@ -55,7 +57,11 @@ def trace(
 
 
 def _evidence(
-    close_ups: Array, scales: NDArray[np.float32], parameters: Parameters, backend: Backend
+    close_ups: Array,
+    pull: Array,
+    scales: NDArray[np.float32],
+    parameters: Parameters,
+    backend: Backend,
 ) -> Array:
     """How much each cell looks like lesion: positive inside, and −1 beyond the box."""
     xp, grid = backend.xp, parameters.grid
@@ -64,7 +70,7 @@ def _evidence(
     dark = steps.darkness(grids, scales, parameters, backend)[grid.box]
     odds = _log_odds(close_ups[grid.box[:2]], backend)[(..., *grid.box[2:])]
     total = odds / np.float32(DECISIVE_ODDS) + _trust(dark > 0, odds > 0, parameters) * dark
-    total += np.float32(parameters.box_weight) * backend.to_device(_pull(grid))[grid.box[1:]]
+    total += np.float32(parameters.box_weight) * pull[grid.box]
     evidence = xp.full(grids.shape, -1, np.float32)
     # Multiples of 2⁻¹⁰, so that no product in the level set can go subnormal.
     evidence[grid.box] = xp.rint(total * np.float32(1024)) / np.float32(1024)
@@ -107,10 +113,41 @@ def _log_odds(close_ups: Array, backend: Backend) -> Array:
     return blocks.reshape(count, slices, rows // 2, cols // 2) - lowered
 
 
+def _close_at_frame(close_up: Array, window: Window, grid: Grid) -> None:
+    """Where the frame cuts a volume's box, show the tissue of the opposite margin beyond it.
+
+    Repeated edge pixels would make a cut lesion look like a shadow, which has no end.
+    """
+    for axis, (at_start, at_stop) in list(enumerate(_cuts(window)))[1:]:
+        lines, margin = close_up.swapaxes(0, axis), grid.margins[axis]
+        if at_start:
+            lines[:margin] = lines[-margin:]
+        elif at_stop:
+            lines[-margin:] = lines[:margin]
+
+
+def _pulls(windows: Sequence[Window], grid: Grid, backend: Backend) -> Array:
+    """Return what each window's box alone says, on the backend."""
+    return backend.to_device(np.stack([_pull(grid, _cuts(window)) for window in windows]))
+
+
+def _cuts(window: Window) -> tuple[tuple[bool, bool], ...]:
+    """Say at which end of each axis a volume's frame cuts a box. One that spans it is loose."""
+    sides = zip(window.box, window.pixels.shape, strict=True)
+    ends = ((side.start == 0, side.stop == size) for side, size in sides)
+    return tuple((a, b) if window.is_volume and a != b else (False, False) for a, b in ends)
+
+
 @cache
-def _pull(grid: Grid) -> Array:
-    """What a box alone says: 0 on the typical outline, and about −1 where the box's sides are."""
-    z, y, x = grid.offsets()
+def _pull(grid: Grid, cuts: tuple[tuple[bool, bool], ...]) -> Array:
+    """0 on the typical outline, and about −1 where the box's sides are.
+
+    A lesion need not close at a side where the frame cuts its box.
+    """
+    z, y, x = (
+        offsets.clip(0 if at_start else -np.inf, 0 if at_stop else np.inf)
+        for offsets, (at_start, at_stop) in zip(grid.offsets(), cuts, strict=True)
+    )
     return (4 * (TYPICAL_REACH - np.sqrt(z * z + y * y + x * x))).astype(np.float32)
 
 

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 # A batch fits a core's cache, or fills a GPU.
 BATCH_CELLS = {"cpu": 2**16, "cuda": 2**22}
 BATCH_PIXELS = 2**26
+# Below this confidence, a finding is too often normal tissue to get a call.
+FAINT = 0.7
 
 
 class Prompt(NamedTuple):
@@ -162,4 +164,5 @@ def _assemble(
             mask[tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)] = traced[
                 window
             ]
-    return Lesion(Box.of(hull), mask, confidence=target.confidence)
+    review = "a faint finding, which may be normal tissue" if target.confidence < FAINT else ""
+    return Lesion(Box.of(hull), mask, confidence=target.confidence, review=review)

@@ -63,6 +63,13 @@ def test_phantoms_are_recovered_in_3d(label, looseness):
     assert dice(mask, made.mask) > 0.92
 
 
+@pytest.mark.parametrize("part", [np.s_[:, :, 64:], np.s_[:, :66], np.s_[16:]])
+def test_a_lesion_that_the_frame_cuts_in_half_reaches_the_cut(part):
+    made = phantom("benign", 0, (32, 128, 128), size=(0.45, 0.4, 0.4))
+    pixels, truth = made.pixels[part], made.mask[part]
+    assert dice(segment(pixels, box_around(truth), made.spacing, "cpu", probe="top"), truth) > 0.8
+
+
 def test_a_short_lesion_is_found_in_a_box_that_spans_a_long_volume():
     made = phantom("benign", seed=1, shape=(120, 48, 48), size=(0.1, 0.6, 0.6))
     mask = segment(made.pixels, box_around(made.mask)[:4], made.spacing, "cpu")

@@ -139,6 +139,14 @@ def test_no_pixel_belongs_to_two_lesions():
     assert [(one.box.x0, one.mask.sum()) for one in kept] == [(0, 100), (8, 80), (30, 100)]
 
 
+@pytest.mark.parametrize(("confidence", "is_doubted"), [(0.6, True), (0.8, False)])
+def test_a_faint_finding_is_for_review(monkeypatch, confidence, is_doubted):
+    surest = search.search(Scan(IMAGE[None]), cpu_fallback)[0]
+    monkeypatch.setattr(outline, "search", lambda *_: [replace(surest, confidence=confidence)])
+    (found,) = results(IMAGE)
+    assert (found.status, bool(found.review)) == ("ok", is_doubted)
+
+
 def test_slabs_change_nothing(monkeypatch):
     whole = [one.mask for one in results(WIDE.pixels, spacing=WIDE.spacing)]
     monkeypatch.setattr(search, "SLAB_CELLS", 1)
