@@ -47,9 +47,14 @@ def fit_svm(
     parameters: SvmParameters,
     library: Library,
     tolerance: float,
+    emphasis: Floats | float = 1.0,
 ) -> Svm:
-    """Standardise samples and fit an SVM in which both classes weigh the same."""
+    """Standardise samples and fit an SVM in which both classes weigh the same.
+
+    ``emphasis`` is each feature's standard deviation after standardising.
+    """
     mean, scale = standardisation(values)
+    scale = scale / emphasis
     standard = (values - mean) / scale
     matrix = whitening(standard) if parameters.whiten else np.eye(len(mean))
     gamma = parameters.sharpness / values.shape[1]

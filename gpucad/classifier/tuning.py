@@ -23,7 +23,7 @@ from gpucad.classifier.calibration import fit_sigmoid
 from gpucad.classifier.cohort import LONG_CASE, Cohort
 from gpucad.classifier.covariates import covariate_features
 from gpucad.classifier.folds import deal_folds
-from gpucad.classifier.model import OTHER_ORGAN, Selection
+from gpucad.classifier.model import APPEARANCE, OTHER_ORGAN, Selection
 from gpucad.classifier.options import TrainingOptions
 from gpucad.classifier.pooling import pool
 from gpucad.classifier.scaling import is_collinear
@@ -50,6 +50,8 @@ _GRIDS: dict[SvmKernel, list[tuple[float, float]]] = {
     "rbf": [(2, 0.25), (0.5, 0.25), (0.5, 0.06), (10, 0.25), (2, 1), (25, 1), (10, 4)],
     "sigmoid": [(10, 0.06), (2, 0.06), (2, 0.015), (50, 0.06), (10, 0.25)],
 }
+# The network's one column sums up a whole picture, and would be outvoted by 16 that overlap.
+_APPEARANCE_EMPHASIS = 2.5
 _FOLDS = 5
 _MOST_THREADS = 4  # each holds a kernel cache
 _POOLINGS = (None, 8, 3)
@@ -111,8 +113,9 @@ class Split:
         case, pixels = owners(cohort.counts)[rows], cohort.pixels[rows]
         values = cohort.values[np.ix_(rows, self.columns[choice.selection])]
         weights = pixels / np.bincount(case, pixels)[case]
+        emphasis = np.where(np.equal(self.features(choice), APPEARANCE), _APPEARANCE_EMPHASIS, 1)
         return fit_svm(
-            values, cohort.malignant[case], weights, choice.parameters, library, tolerance
+            values, cohort.malignant[case], weights, choice.parameters, library, tolerance, emphasis
         )
 
 
