@@ -29,6 +29,7 @@ def test_the_readme_s_examples(tmp_path, monkeypatch):
 
     names = {}
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)
+    assert len(names["lesions"]) == 3
     assert len(names["features"]) > 1
     assert (names["scores"]["prediction"] == names["scores"]["label"]).all()
 
