@@ -121,6 +121,11 @@ class Scan:
     modality: str | None = None
 
     @property
+    def is_volume(self) -> bool:
+        """Whether its slices make one volume: it is no image, cine or 4D series."""
+        return len(self.pixels) > 1 and not self.is_cine and self.volumes == 1
+
+    @property
     def proportions(self) -> Spacing:
         """A voxel's (z, y, x), in units of the finer step within a slice. An unknown step is 1."""
         z, y, x = self.spacing

@@ -100,12 +100,8 @@ def _in_mm(lesions: Sequence[Placed], backend: Backend) -> list[dict[str, float]
     ]
 
 
-def _is_volume(scan: Scan) -> bool:
-    return len(scan.pixels) > 1 and not scan.is_cine and scan.volumes == 1
-
-
 def _is_solid(scan: Scan) -> bool:
-    return _is_volume(scan) and isfinite(prod(scan.spacing))
+    return scan.is_volume and isfinite(prod(scan.spacing))
 
 
 def _body(scan: Scan, views: Sequence[View], lesion: Lesion, sums: Floats) -> _Body:
@@ -137,7 +133,7 @@ def _lengths(scan: Scan, probe: Probe, body: _Body, reaches: Floats) -> dict[str
     """``reaches`` is how far each slice's pixels get along the three axes, then against them."""
     view, _, voxels, centre, steps, axes = body
     is_solid, lengths = _is_solid(scan), {}
-    if is_solid or not _is_volume(scan):
+    if is_solid or not scan.is_volume:
         depths = np.arange(len(reaches))[:, None] * np.hstack([axes[0], -axes[0]])
         forth, back = (reaches + depths).max(axis=0).reshape(2, 3)
         # The calipers close on the midpoints of the voxels' faces.

@@ -89,7 +89,7 @@ def middle_part(plane: Array, height: float, width: float) -> Window:
 def _votes(scan: Scan, backend: Backend) -> dict[Probe, float]:
     """Return each side's mean chance over the families of planes that could show it."""
     pixels = scan.pixels
-    is_volume = len(pixels) >= FEWEST_PIXELS and not scan.is_cine and scan.volumes == 1
+    is_volume = scan.is_volume and len(pixels) >= FEWEST_PIXELS
     axes, planes = [], []
     for axis in range(3 if is_volume else 1):
         size, count = pixels.shape[axis], min(pixels.shape[axis], PLANES)
@@ -113,7 +113,6 @@ def _votes(scan: Scan, backend: Backend) -> dict[Probe, float]:
 def _ends_of_beam(scan: Scan) -> tuple[Probe, ...]:
     """Return the two ends of the axis that a volume's spacing shows to be the beam, if it does."""
     finest, second, _ = sorted(scan.proportions)
-    is_volume = len(scan.pixels) > 1 and not scan.is_cine and scan.volumes == 1
-    if is_volume and isfinite(sum(scan.spacing)) and second >= _FINER * finest:
+    if scan.is_volume and isfinite(sum(scan.spacing)) and second >= _FINER * finest:
         return _ENDS[scan.proportions.index(finest)]
     return ()

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from gpucad.networks.runtime import standardise
+from gpucad.segmentation.probe import OVERVIEW
+from gpucad.segmentation.search import FRAME_CELLS
+from gpucad.segmentation.windows import CLOSE_UP
 
 from .variation import log_uniform, padding, rescanned, warped, with_calipers
 
-SIDE, BOXED = 128, 96
-FRAME_CELLS = 150
-OVERVIEW_SIDE = 96
+SIDE, OVERVIEW_SIDE = CLOSE_UP.shape[1], OVERVIEW.shape[1]
+BOXED = SIDE - 2 * CLOSE_UP.margins[1]
 # Pictures are kept this much finer than the cells that are cut from them.
 FINER = 1.4
 
